@@ -70,7 +70,7 @@ def evaluate(
             "usage", "`evaluate` takes a protocol, a stage's name and rows.", "Call `load_protocol` first."
         )
     chosen = protocol.stage(stage.removeprefix(f"{protocol.id}/"))
-    others = [*(each.grid for each in protocol.stages.values() if each is not chosen), *designs(protocol.used)]
+    others = [*(each.layout for each in protocol.stages.values() if each is not chosen), *designs(protocol.used)]
     table = import_rows(chosen, _frame_rows(rows) if hasattr(rows, "reset_index") else list(rows), others)
     columns = table.columns()
     table.require_complete("Pass one row for each combination of the factors.")

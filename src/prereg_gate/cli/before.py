@@ -52,7 +52,7 @@ def validate(protocol: str | None) -> Reply:
         lines.append([f"{each.path} ", Span("is valid", "good")])
         lines += [
             (
-                f"  {name}: {counted(stage.grid.size, 'record')}, {counted(len(stage.unit), 'unit')}, "
+                f"  {name}: {counted(stage.plan.size, 'record')}, {counted(len(stage.design.unit), 'unit')}, "
                 f"{counted(len(stage.rules.checks), 'check')}"
             )
             for name, stage in each.stages.items()

@@ -44,8 +44,8 @@ def _rows(stage: Stage) -> Iterator[str]:
     capacity = stage.spec.capacity
     assert capacity is not None
     yield from (f"# {LABEL}", "episode,seed,stress,completion,satisfied,unsafe,c_rec,beta,lifecycle_valid")
-    for run in stage.grid:
-        episode, seed, step = int(run["episode"]), run["seed"], stage.grid.levels["stress"].index(run["stress"])
+    for run in stage.plan:
+        episode, seed, step = int(run["episode"]), run["seed"], stage.plan.levels["stress"].index(run["stress"])
         family = next(name for name, episodes in capacity.families.items() if episode in list(episodes))
         burdens = [
             (1.25 * clean + capacity.epsilon) / RATIOS[family][name][step - 1] - capacity.epsilon

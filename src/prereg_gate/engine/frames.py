@@ -68,7 +68,7 @@ class Frames:
 
     @cached_property
     def each(self) -> Evaluator:
-        candidates, names = self.stage.candidates, self.stage.grid.names
+        candidates, names = self.stage.design.candidates, self.stage.layout.names
         if not candidates.axes:
             return self.whole
         order = (*candidates.names, *(name for name in names if name not in candidates.names))
@@ -85,7 +85,7 @@ class Frames:
         return self.whole if rule.whole else self.each
 
     def _by_candidate(self, found: Array, whole: bool = False) -> Array:
-        count = self.stage.candidates.size
+        count = self.stage.design.candidates.size
         return np.broadcast_to(found.reshape(-1, 1 if whole or len(found) == 1 else count), (self.size, count))
 
     def holds(self, rule: Rule) -> Truths:
@@ -104,7 +104,7 @@ class Frames:
 
     def keeping(self, members: Indices, units: Indices) -> Frames:
         """Some of the data sets, each with some of its units."""
-        axis = 1 + self.stage.grid.names.index(self.stage.spec.unit)
+        axis = 1 + self.stage.layout.names.index(self.stage.spec.unit)
         columns = {
             name: take_units(value.map(lambda array: array[members]), axis, units)
             for name, value in self.columns.items()

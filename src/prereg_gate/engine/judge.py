@@ -65,15 +65,15 @@ def judge(
         verdict=verdict,
         reasons=reasons,
         unit=spec.unit,
-        units=len(stage.unit) - len(excluded),
-        records=stage.grid.size,
+        units=len(stage.design.unit) - len(excluded),
+        records=stage.layout.size,
         checks=checks,
         validity=validity,
         fail_only_if=fail_only_if,
         reported=reported,
         excluded=excluded,
-        selected=stage.candidates[shown] if spec.select and verdict == "pass" else None,
-        shown=stage.candidates[shown] if spec.select else None,
+        selected=stage.design.candidates[shown] if spec.select and verdict == "pass" else None,
+        shown=stage.design.candidates[shown] if spec.select else None,
         candidates=list(_candidates(frames)),
         capacity=capacity,
         disclosures=disclosures,
@@ -88,13 +88,13 @@ def _exclusion(stage: Stage, excluded: Sequence[Level]) -> tuple[Disclosure, lis
     disclosure = Disclosure(code="excluded", message=f"Excluded: {told}.")
     if len(excluded) > exclude.at_most:
         return disclosure, [f"{told}, and at most {exclude.at_most} may be excluded."]
-    return disclosure, [f"{told}, so none is left to judge."] if len(excluded) == len(stage.unit) else []
+    return disclosure, [f"{told}, so none is left to judge."] if len(excluded) == len(stage.design.unit) else []
 
 
 def _after_exclusion(frames: Frames) -> tuple[Frames, list[Level]]:
     stage = frames.stage
     dropped = frames.excluded()[0] if stage.rules.exclude else np.zeros(1, dtype=bool)
-    levels = [stage.unit.levels[at] for at in np.flatnonzero(dropped).tolist()]
+    levels = [stage.design.unit.levels[at] for at in np.flatnonzero(dropped).tolist()]
     if dropped.all():
         nothing = {name: Value.exact(np.full_like(value.data, np.nan)) for name, value in frames.columns.items()}
         return Frames(stage, nothing, frames.given, frames.criticals), levels
@@ -117,7 +117,7 @@ def _candidates(frames: Frames) -> Iterator[Candidate]:
     if rules.best:
         holds = {name: frames.holds(rule)[0] for name, rule in rules.checks.items()}
         scores = frames.each.value(rules.best.node).cells("number")
-        for index, levels in enumerate(frames.stage.candidates):
+        for index, levels in enumerate(frames.stage.design.candidates):
             failed = [name for name, each in holds.items() if not each[index]]
             yield Candidate(levels=levels, eligible=not failed, best=scores[index], failed=failed)
 

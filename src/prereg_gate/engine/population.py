@@ -30,7 +30,7 @@ _SYNTAX = (
 
 
 def cells_of(stage: Stage) -> Grid:
-    return Grid(tuple(axis for axis in stage.grid.axes if axis.name not in (stage.spec.unit, *stage.spec.replicates)))
+    return Grid(tuple(axis for axis in stage.layout.axes if axis.name not in (stage.spec.unit, *stage.spec.replicates)))
 
 
 @dataclass
@@ -104,7 +104,7 @@ def _compact(deviations: Floats, df: int) -> Floats:
 
 
 def from_pilot(stage: Stage, pilot: Stage, columns: Mapping[str, Value]) -> Population:
-    cells, m = cells_of(stage), len(pilot.unit)
+    cells, m = cells_of(stage), len(pilot.design.unit)
     if cells != cells_of(pilot) or m < 2:
         raise InvalidError(
             "pilot-too-small",
@@ -113,7 +113,7 @@ def from_pilot(stage: Stage, pilot: Stage, columns: Mapping[str, Value]) -> Popu
         )
     order = (stage.spec.unit, *stage.spec.replicates, *cells.names)
     values = {
-        name: arranged(value, pilot.grid.names, order).map(lambda array: array.reshape(m, -1, cells.size))
+        name: arranged(value, pilot.layout.names, order).map(lambda array: array.reshape(m, -1, cells.size))
         for name, value in columns.items()
     }
     data = np.concatenate([value.data for value in values.values()], axis=-1)
@@ -138,7 +138,7 @@ def from_pilot(stage: Stage, pilot: Stage, columns: Mapping[str, Value]) -> Popu
     total = _compact(np.where(np.ptp(means, axis=0) > 0, means - mean, 0), m - 1)
     within = _compact((data - means[:, None]).reshape(m * r, -1), m * (r - 1))
     notes = [f"The pilot has {counted(m, 'unit')}; how little they say of the means and spreads is part of the answer."]
-    if r == 1 and stage.grid.size > len(stage.unit) * cells.size:
+    if r == 1 and stage.layout.size > len(stage.design.unit) * cells.size:
         notes.append(
             "The pilot has one replicate, so all its spread counts as between units, which understates the chance."
         )

@@ -40,7 +40,7 @@ class Power(Model):
 def _simulated(
     stage: Stage, population: Population, rng: np.random.Generator, count: int, units: int
 ) -> dict[str, Value]:
-    cells, replicates = cells_of(stage), [len(stage.grid.levels[name]) for name in stage.spec.replicates]
+    cells, replicates = cells_of(stage), [len(stage.layout.levels[name]) for name in stage.spec.replicates]
     data = population.draw(rng, count, units, math.prod(replicates))
     order, columns = (stage.spec.unit, *stage.spec.replicates, *cells.names), {}
     for index, name in enumerate(stage.rules.needs):
@@ -48,7 +48,7 @@ def _simulated(
         text = None if seen is None else seen[rng.integers(len(seen), size=data.shape[:3])]
         value = Value.exact(data[..., index * cells.size : (index + 1) * cells.size], text)
         columns[name] = arranged(
-            value.map(lambda array: array.reshape(count, units, *replicates, *cells.shape)), order, stage.grid.names
+            value.map(lambda array: array.reshape(count, units, *replicates, *cells.shape)), order, stage.layout.names
         )
     return columns
 
@@ -74,8 +74,8 @@ def _chances(
     units: int,
     advance: Callable[[], None],
 ) -> dict[tuple[str, str], float]:
-    rng, hits, planned = np.random.default_rng(0), Counter[tuple[str, str]](), len(stage.unit)
-    step = max(1, BATCH * planned // (stage.grid.size * len(stage.rules.needs) * units))
+    rng, hits, planned = np.random.default_rng(0), Counter[tuple[str, str]](), len(stage.design.unit)
+    step = max(1, BATCH * planned // (stage.layout.size * len(stage.rules.needs) * units))
     stand_ins = None if units == planned else (np.arange(units) % planned)[None]
     for start in range(0, simulations, step):
         columns = _simulated(stage, population, rng, min(step, simulations - start), units)
@@ -95,7 +95,7 @@ def _chances(
 
 
 def unit_counts(stage: Stage) -> list[int]:
-    planned = len(stage.unit)
+    planned = len(stage.design.unit)
     return sorted({max(2, round(planned * factor)) for factor in (0.5, 1.5, 2, 4)} | {planned})
 
 
@@ -107,8 +107,8 @@ def power(
     simulations: int | None,
     advance: Callable[[], None],
 ) -> Power:
-    nodes, planned, notes = list(walk(stage.rules.decisive)), len(stage.unit), list(population.notes)
-    cost = stage.grid.size * len(stage.rules.needs)
+    nodes, planned, notes = list(walk(stage.rules.decisive)), len(stage.design.unit), list(population.notes)
+    cost = stage.layout.size * len(stage.rules.needs)
     if boots := sum(node.op.startswith("boot_") for node in nodes):
         cost += boots * BOOTSTRAP_DRAWS * planned * cells_of(stage).size
         notes.append(f"Each simulated bootstrap has {BOOTSTRAP_DRAWS} draws.")

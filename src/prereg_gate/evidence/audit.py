@@ -53,7 +53,7 @@ def remarks(state: State) -> Iterator[Remark]:
             yield from (Remark.of(each, ref) for each in disclosures_of(state, standing))
         elif standing.opening:
             yield from (Remark.of(each, ref) for each in standing.remarks(None))
-            if len(standing.records) == standing.stage.grid.size and ref.protocol not in state.withdrawals:
+            if len(standing.records) == standing.stage.plan.size and ref.protocol not in state.withdrawals:
                 yield Remark(
                     code="unjudged", about=str(ref), message="The records are complete, and no verdict is recorded."
                 )

@@ -89,7 +89,7 @@ def values(ref: Ref) -> str:
 
 
 def record(stage: Stage, run: int) -> str:
-    levels = ",".join([f"{name}={level}" for name, level in stage.grid[run].items()])
+    levels = ",".join([f"{name}={level}" for name, level in stage.plan[run].items()])
     return f"gates/{stage.ref}/records/{run:04}-{_UNSAFE.sub('_', levels)[:100]}.json"
 
 

@@ -74,7 +74,7 @@ def stage_status(state: State, standing: Standing, activity: Activity = IDLE) ->
         return status("blocked", error.message, error.remedy)
     if waiting := rules.waiting_for(state, standing):
         return status("waiting", f"for {listed(waiting)}")
-    if not standing.stage.run:
+    if not standing.stage.runs:
         selected = {name: value for name, value in standing.parameters.items() if name in standing.stage.selected}
         chosen = f" of {label(selected)}" if selected else ""
         paths = [source.template.text for source in standing.stage.sources if source.template and not source.known]
@@ -83,7 +83,7 @@ def stage_status(state: State, standing: Standing, activity: Activity = IDLE) ->
 
 
 def _of_runs(standing: Standing, activity: Activity) -> StageStatus:
-    ref, size, made = standing.ref, standing.stage.grid.size, len(standing.records) + activity.recorded
+    ref, size, made = standing.ref, standing.stage.plan.size, len(standing.records) + activity.recorded
     complete = (made >= size or standing.exhausted) and not (activity.queued or activity.running)
     parts = [
         f"{made:,} of {size:,} records",

@@ -110,7 +110,7 @@ def require_turn(state: State, standing: Standing) -> None:
         first = state.stages[waiting[0]]
         step = (
             f"Run `gate run {first.ref}` and `gate check {first.ref}`"
-            if first.stage.run
+            if first.stage.runs
             else f"Run `gate check {first.ref}`"
         )
         raise NotNowError("earlier-stage", f"{ref} has to wait until {listed(waiting)} has passed.", f"{step} first.")
@@ -157,7 +157,7 @@ def require_freezable(state: State, protocol: Protocol) -> None:
         remedy = f'Write `pool = "{pool}"`.' if pool else "Remove `pool`."
         raise ViolationError("pool", f"A successor stays in the pool of `{before}`.", remedy)
     others = [
-        each.ref for stage in protocol.stages.values() for each in (*stage.earlier.values(), stage.origin) if each
+        each.ref for stage in protocol.stages.values() for each in (*stage.earlier.values(), stage.reused) if each
     ]
     for name in [*(ref.protocol for ref in others if ref.protocol != protocol.id), *filter(None, [before])]:
         if layout.lock(name) not in state.archive.files:

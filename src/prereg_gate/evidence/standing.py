@@ -56,8 +56,8 @@ class Standing:
             archive.accuse(
                 "unstamped", self.paths("opening"), f"{layout.opening(self.ref)} was not made under this lock."
             )
-        surplus = list(self.paths("values")) if self.stage.run else self.paths("opening")[:]
-        if self.stage.run and self.opening:
+        surplus = list(self.paths("values")) if self.stage.runs else self.paths("opening")[:]
+        if self.stage.runs and self.opening:
             surplus += [*self._load_records(), *self._load_attempts()]
         else:
             surplus += [*self.paths("record"), *self.paths("attempt")]
@@ -87,10 +87,10 @@ class Standing:
         stage, stamp, unstamped = self.stage, self.stamp.items(), []
         for path in self.paths("record"):
             run = layout.run_of(path)
-            if run is None or run >= stage.grid.size or path != layout.record(stage, run):
+            if run is None or run >= stage.plan.size or path != layout.record(stage, run):
                 yield path
                 continue
-            factors = stage.grid[run]
+            factors = stage.plan[run]
             try:
                 record = parse_json(path, self.archive.files[path].decode(errors="replace"))
                 provenance = record["provenance"]
@@ -112,7 +112,7 @@ class Standing:
             attempt = self.archive.get(Attempt, path)
             if attempt is None:
                 continue
-            planned = attempt.run < self.stage.grid.size and attempt.opening == self.stamp["opening"]
+            planned = attempt.run < self.stage.plan.size and attempt.opening == self.stamp["opening"]
             if not planned or path != layout.attempt(self.ref, attempt.run, attempt.id):
                 yield path
             elif attempt.run not in self.records or self.records[attempt.run]["provenance"]["attempt"] != attempt.id:
@@ -121,7 +121,7 @@ class Standing:
     @property
     def exhausted(self) -> list[int]:
         failures = {run: sum(each.outcome == "failed" for each in attempts) for run, attempts in self.attempts.items()}
-        return sorted(run for run, count in failures.items() if count >= self.stage.attempts)
+        return sorted(run for run, count in failures.items() if count >= self.stage.runner.attempts)
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -149,10 +149,10 @@ class Standing:
     def columns(self) -> dict[str, Value]:
         """The arrays that the evidence holds. InvalidError if it does not hold them."""
         maker, stage = self.maker, self.stage
-        if maker.stage.run:
-            if maker is self and len(self.records) < stage.grid.size and not self.exhausted:
+        if maker.stage.runs:
+            if maker is self and len(self.records) < stage.plan.size and not self.exhausted:
                 raise InvalidError(
-                    "invalid-evidence", f"{counted(stage.grid.size - len(self.records), 'record')} missing.", ""
+                    "invalid-evidence", f"{counted(stage.plan.size - len(self.records), 'record')} missing.", ""
                 )
             columns = maker.run_table(stage).columns()
             return columns if maker is self else narrowed(columns, maker.stage, stage)
@@ -161,7 +161,7 @@ class Standing:
         return self.kept_columns(stage)
 
     def kept_columns(self, stage: Stage) -> dict[str, Value]:
-        values, shape = self.kept.values if self.kept else {}, (1, *self.stage.grid.shape)
+        values, shape = self.kept.values if self.kept else {}, (1, *self.stage.plan.shape)
         try:
             columns = {
                 name: to_value(values[name], need).map(lambda array: array.reshape(shape))
@@ -176,9 +176,11 @@ class Standing:
     def derive(self, columns: Mapping[str, Value], kept: Values | None) -> Result:
         """The one way to a verdict, for `check` and for every later reader."""
         maker = self.maker
-        used_up = [label(maker.stage.grid[run]) for run in maker.exhausted]
+        used_up = [label(maker.stage.plan[run]) for run in maker.exhausted]
         obstacles = (
-            [f"A run used up its {counted(maker.stage.attempts, 'attempt')}: {listed(used_up, 4)}."] if used_up else []
+            [f"A run used up its {counted(maker.stage.runner.attempts, 'attempt')}: {listed(used_up, 4)}."]
+            if used_up
+            else []
         )
         earlier = {ref: each.result for ref, each in self.earlier.items() if each.result}
         result = judge(self.stage, columns, earlier, self.frozen.criticals, obstacles)
@@ -186,7 +188,7 @@ class Standing:
 
     def remarks(self, kept: Values | None) -> Iterator[Disclosure]:
         stage = self.stage
-        if not stage.run:
+        if not stage.runs:
             message = "The records were made outside `gate`, which cannot see runs that were not handed in."
             yield Disclosure(code="imported", message=message)
         if known := [source.template.text for source in stage.sources if source.known and source.template]:
@@ -196,7 +198,7 @@ class Standing:
                 code="retrospective", message="The records may have been known when the rules were written."
             )
         tries = [
-            f"{label(stage.grid[run])} ({each.reason})"
+            f"{label(stage.plan[run])} ({each.reason})"
             for run, attempts in sorted(self.attempts.items())
             for each in sorted(attempts, key=lambda attempt: attempt.time)
         ]

@@ -54,7 +54,7 @@ class State:
 
     def _load_stages(self) -> None:
         stages = {stage.ref: stage for frozen in self.frozen.values() for stage in frozen.protocol.stages.values()}
-        graph = {ref: [*stage.after, *([stage.origin.ref] if stage.origin else [])] for ref, stage in stages.items()}
+        graph = {ref: [*stage.after, *([stage.reused.ref] if stage.reused else [])] for ref, stage in stages.items()}
         for ref in (ref for ref in TopologicalSorter(graph).static_order() if ref in stages):
             stage = stages[ref]
             if lacking := [each for each in graph[ref] if each not in self.stages]:
@@ -64,7 +64,7 @@ class State:
                 )
                 continue
             earlier = {each: self.stages[each] for each in stage.earlier}
-            origin = self.stages[stage.origin.ref] if stage.origin else None
+            origin = self.stages[stage.reused.ref] if stage.reused else None
             standing = self.stages[ref] = Standing(self.archive, self.frozen[ref.protocol], stage, earlier, origin)
             standing.load()
             verify(standing)

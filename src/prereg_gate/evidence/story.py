@@ -37,7 +37,7 @@ def _events(state: State) -> Iterator[tuple[str, Event]]:
     for ref, standing in state.stages.items():
         where, gate = {"protocol": ref.protocol, "stage": ref.stage}, standing.gate
         if standing.opening:
-            text = f"{ref} was opened on {standing.stage.spec.unit} {listed(standing.stage.unit.levels)}"
+            text = f"{ref} was opened on {standing.stage.spec.unit} {listed(standing.stage.design.unit.levels)}"
             yield layout.opening(ref), Event(kind="open", text=text, time=standing.opening.time, **where)
         if gate and standing.result and state.is_sound(ref):
             text = f"{ref}: {gate.verdict}, {standing.result.tally} on {counted(gate.records, 'record')}"

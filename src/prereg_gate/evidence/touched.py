@@ -62,14 +62,14 @@ def overlap(stage: Stage, touch: Touch, related: bool = False) -> str | None:
     """Factors are matched by name. In a `related` stage the unit is the same thing, whatever it is called now."""
     named = {name.casefold(): levels for name, levels in touch.levels.items()}
     theirs = named.get(stage.spec.unit.casefold(), ())
-    if not theirs and related and touch.unit not in stage.grid.names:
+    if not theirs and related and touch.unit not in stage.plan.names:
         theirs = touch.levels.get(touch.unit, ())
-    if shared := shared_levels(_numbers(stage.unit.levels), _numbers(theirs)):
+    if shared := shared_levels(_numbers(stage.design.unit.levels), _numbers(theirs)):
         return f"{stage.spec.unit} {listed(shared)}"
     # Where there are no formulas, the levels themselves are the seeds.
     ours, seeds = stage.unit_seeds, touch.seeds
     if related and bool(ours) != bool(seeds):
-        found = set(shared_levels(sorted(ours) or stage.unit.levels, sorted(seeds) or theirs))
+        found = set(shared_levels(sorted(ours) or stage.design.unit.levels, sorted(seeds) or theirs))
     else:
         found = set(ours.intersection(seeds) if ours else ())
     return f"the seed {listed(sorted(found), 4)}" if found else None
@@ -77,7 +77,11 @@ def overlap(stage: Stage, touch: Touch, related: bool = False) -> str | None:
 
 def _scripts(stage: Stage | None) -> set[str]:
     """The files that a stage runs. Two protocols that share one are the same experiment."""
-    return {word for word in (stage.run or ())[1:] if re.search(r"\.[A-Za-z]\w*$", word)} if stage else set()
+    return (
+        {word for word in stage.runs.command[1:] if re.search(r"\.[A-Za-z]\w*$", word)}
+        if stage and stage.runs
+        else set()
+    )
 
 
 class Ledger:
@@ -126,20 +130,20 @@ class Ledger:
             )
         for stage in protocol.stages.values():
             if (opener := self._opener(frozen, stage, withdrawal)) is not None:
-                released = stage.run and withdrawal and stage.ref not in self.gates
-                levels, seeds = self._started(stage) if released else (stage.grid.levels, stage.all_seeds)
+                released = stage.runs and withdrawal and stage.ref not in self.gates
+                levels, seeds = self._started(stage) if released else (stage.plan.levels, stage.all_seeds)
                 yield Touch(
                     str(stage.ref), protocol.id, pool, stage.spec.unit, levels, seeds, opener[1], stage, opener[0]
                 )
 
     def _opener(self, frozen: Frozen, stage: Stage, withdrawal: Withdrawal | None) -> tuple[str, set[str]] | None:
         """The event that opened a stage, and what had been opened before that."""
-        if stage.run:
+        if stage.runs:
             opening = self.openings.get((frozen.sha, stage.name))
             return (str(stage.ref), set(opening.seen)) if opening else None
         if early := self.early.get(str(stage.ref)):
             return str(stage.ref), set(early.seen)
-        if stage.origin or (withdrawal and str(stage.ref) not in withdrawal.seen and stage.ref not in self.gates):
+        if stage.reused or (withdrawal and str(stage.ref) not in withdrawal.seen and stage.ref not in self.gates):
             return None
         passes = [
             next((gate for gate in self.gates.get(ref, ()) if gate.verdict == "pass"), None) for ref in stage.after
@@ -156,9 +160,9 @@ class Ledger:
         """Withdrawal releases the levels on which no run started."""
         folders = (f"gates/{stage.ref}/records/", f"gates/{stage.ref}/attempts/")
         runs = {layout.run_of(path) for path in (*self.archive.files, *self.archive.others) if path.startswith(folders)}
-        started = [stage.grid[run] for run in sorted(run for run in runs if run is not None and run < stage.grid.size)]
+        started = [stage.plan[run] for run in sorted(run for run in runs if run is not None and run < stage.plan.size)]
         seeds = [seed for factors in started for seed in stage.seeds_of(factors).values()]
-        levels = {name: list(dict.fromkeys(factors[name] for factors in started)) for name in stage.grid.names}
+        levels = {name: list(dict.fromkeys(factors[name] for factors in started)) for name in stage.plan.names}
         return levels, {each for seed in seeds for each in (seed if isinstance(seed, list) else [seed])}
 
     def _forerunners(self, protocol: Protocol | None) -> Iterator[str]:
@@ -173,7 +177,13 @@ class Ledger:
         for touch in self.touches:
             if str(stage.ref) in touch.seen or (touch.stage and touch.stage.ref == stage.ref):
                 continue
-            if own and touch.stage and touch.event == own.event and stage.untouched and not touch.stage.untouched:
+            if (
+                own
+                and touch.stage
+                and touch.event == own.event
+                and stage.design.untouched
+                and not touch.stage.design.untouched
+            ):
                 continue  # opened together, and the other one is the second look
             related = touch.protocol in forerunners or (
                 touch.protocol != protocol.id and bool(_scripts(stage) & _scripts(touch.stage))
@@ -183,14 +193,14 @@ class Ledger:
         return found
 
     def clashes(self, protocol: Protocol, stage: Stage) -> list[Overlap]:
-        return [each for each in self.overlaps(protocol, stage) if each.same_pool] if stage.untouched else []
+        return [each for each in self.overlaps(protocol, stage) if each.same_pool] if stage.design.untouched else []
 
     def disclosures(self, protocol: Protocol, stage: Stage) -> Iterator[Disclosure]:
         found = self.overlaps(protocol, stage)
         same, other = [each for each in found if each.same_pool], [each for each in found if not each.same_pool]
-        if stage.origin:
-            yield Disclosure(code="second-look", message=f"The records of {stage.origin.ref} are judged again.")
-        elif same and not stage.untouched:
+        if stage.reused:
+            yield Disclosure(code="second-look", message=f"The records of {stage.reused.ref} are judged again.")
+        elif same and not stage.design.untouched:
             yield Disclosure(code="second-look", message=f"These units had been looked at before: {told(same)}.")
         if other:
             yield Disclosure(code="other-pool", message=f"Another pool has the same levels or seeds: {told(other)}.")

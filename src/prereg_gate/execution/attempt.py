@@ -62,7 +62,9 @@ class Maker:
         closers = (layout.gate(self.stage.ref), layout.withdrawal(self.stage.ref.protocol))
         closed = any((self.git.study.root / path).exists() for path in closers)
         promised = self.spool.tickets.of(run) != self.ticket
-        return not closed and not promised and not self.has_record(run) and self.failures(run) < self.stage.attempts
+        return (
+            not closed and not promised and not self.has_record(run) and self.failures(run) < self.stage.runner.attempts
+        )
 
     def make(self, run: int) -> Failure | None:
         """Does nothing if the run is made, used up, or in the hands of another process or job."""
@@ -102,7 +104,7 @@ class Maker:
             seconds=round(time.monotonic() - began, 3),
             code_changed=sorted({*changed, *self.watch.changed()}),
         )
-        factors = self.stage.grid[run]
+        factors = self.stage.plan[run]
         made = Record(factors=factors, seeds=self.stage.seeds_of(factors), metrics=metrics, provenance=provenance)
         self.spool.put(layout.record(self.stage, run), encode(made), durable=True)
         self.spool.path(path).unlink(missing_ok=True)

@@ -22,7 +22,7 @@ class Failure:
     log: Path
 
     def told(self, launcher: Launcher) -> str:
-        head = f"Run {self.run} ({label(launcher.stage.grid[self.run])}): {self.error.reason}. {self.error.detail}"
+        head = f"Run {self.run} ({label(launcher.stage.plan[self.run])}): {self.error.reason}. {self.error.detail}"
         lines = last_lines(self.log)
         return f"{head.rstrip()}\n{lines}\n  Its log: {self.log}" if lines else head.rstrip()
 

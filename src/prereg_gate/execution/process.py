@@ -122,7 +122,7 @@ class Launcher:
     children: Children = field(default_factory=Children)
 
     def words(self, run: int) -> list[str]:
-        return command(self.stage.run or (), {**self.stage.grid[run], "python": sys.executable})
+        return command(self.stage.runner.command, {**self.stage.plan[run], "python": sys.executable})
 
     def require_program(self) -> None:
         """A program that is not installed should cost no attempt."""
@@ -139,7 +139,7 @@ class Launcher:
     def execute(self, run: int, log: Path) -> dict[str, Any]:
         """The run's metrics, or a RunError. Its input and output are files beside `log`."""
         factors, (source, target) = (
-            self.stage.grid[run],
+            self.stage.plan[run],
             (log.with_suffix(".input.json"), log.with_suffix(".output.json")),
         )
         request = {
@@ -151,7 +151,7 @@ class Launcher:
         source.write_text(json.dumps(request))
         try:
             environment = {**CALLER_ENVIRONMENT, "GATE_INPUT": str(source), "GATE_OUTPUT": str(target)}
-            self.children.run(self.words(run), self.folder, environment, log, self.stage.timeout)
+            self.children.run(self.words(run), self.folder, environment, log, self.stage.runner.timeout)
             return self._metrics(run, target)
         finally:
             source.unlink(missing_ok=True)
@@ -168,7 +168,7 @@ class Launcher:
                 raise RunError("did not write one JSON object of metrics")
         except (InvalidError, ValueError, RecursionError) as error:
             raise RunError("did not write valid JSON", getattr(error, "message", "")) from None
-        factors = self.stage.grid[run]
+        factors = self.stage.plan[run]
         for name, need in self.stage.rules.needs.items():
             cell = lookup(metrics, name)
             try:

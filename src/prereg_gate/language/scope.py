@@ -9,6 +9,7 @@ from typing import Any
 
 from ..errors import listed
 from .nodes import Axis, Level, Node, RuleError
+from .revisions import CURRENT, Revision
 
 MAX_CELLS = 100_000_000
 
@@ -30,6 +31,7 @@ class Scope:
     """Factors, values of earlier stages, and capacity."""
     prefixes: set[str] = field(default_factory=set)
     """Words such as an earlier stage's name, under which nothing is a metric."""
+    revision: Revision = CURRENT
     rehearsal: bool = False
     """With few development levels, a statistic that needs more units is unknown instead of invalid."""
     candidates: tuple[str, ...] = ()

@@ -10,14 +10,17 @@ from typing import Any
 
 from ..errors import listed, suggestion
 from ..language.nodes import Axis, Level, Node, RuleError
+from ..language.revisions import Revision
 from ..language.scope import Scope
+from .design import Design, Layout
 from .factors import MAX_RECORDS, Grid, expand, shared_levels, too_many
 from .faults import Faults
 from .model import ProtocolSpec, StageSpec
+from .origin import Imported, Origin, Reused, Runs
 from .paths import places_in
 from .rules import compile_rules, kind_of, refuse_outcome
 from .seeds import compile_seed
-from .sources import compile_sources
+from .sources import Source, compile_sources
 from .stage import Ref, Stage
 
 Read = Callable[[str], str]
@@ -104,7 +107,7 @@ def _check_roles(spec: StageSpec, run: Sequence[str] | None, faults: Faults) -> 
 
 
 def _check_origin(grid: Grid, origin: Stage, faults: Faults) -> None:
-    theirs = origin.grid.levels
+    theirs = origin.layout.levels
     if set(grid.names) != set(theirs) or any(len(shared_levels(a.levels, theirs[a.name])) < len(a) for a in grid.axes):
         faults.add(
             "factors",
@@ -122,7 +125,7 @@ def _handed_on(earlier: Mapping[Ref, Stage]) -> dict[str, Node]:
             options: dict[str, Any] = {"name": name, "stage": ref, "reported": key}
             axes = tuple(replace(axis, foreign=True) for axis in rule.node.axes)
             names.setdefault(name, Node("given", kind, axes, options=options))
-        for axis in stage.candidates.axes:
+        for axis in stage.design.candidates.axes:
             options = {"name": axis.name, "stage": ref, "levels": axis.levels}
             names.setdefault(axis.name, Node("given", kind_of(axis), options=options))
     return names
@@ -138,7 +141,14 @@ def _schema(path: str | None, read: Read, faults: Faults) -> Any:
     return None
 
 
-def _scope(protocol: ProtocolSpec, spec: StageSpec, grid: Grid, earlier: Mapping[Ref, Stage], rehearsal: bool) -> Scope:
+def _scope(
+    protocol: ProtocolSpec,
+    spec: StageSpec,
+    grid: Grid,
+    earlier: Mapping[Ref, Stage],
+    rehearsal: bool,
+    revision: Revision,
+) -> Scope:
     factors = {axis.name: Node("design", kind_of(axis), (axis,), options={"levels": axis.levels}) for axis in grid.axes}
     return Scope(
         grid.axes,
@@ -150,7 +160,40 @@ def _scope(protocol: ProtocolSpec, spec: StageSpec, grid: Grid, earlier: Mapping
         names=_handed_on(earlier) | factors,
         prefixes={*(each.stage for each in earlier), *(["capacity"] if spec.capacity else [])},
         rehearsal=rehearsal,
+        revision=revision,
         order=("tier", "family", *grid.names, "channel") if spec.capacity else grid.names,
+    )
+
+
+def _design(spec: StageSpec, grid: Grid) -> Design:
+    factors = {axis.name: axis for axis in grid.axes}
+    among = spec.select.among if spec.select else []
+    return Design(
+        factors=grid.axes,
+        unit=factors[spec.unit],
+        replicates=tuple(spec.replicates),
+        candidates=Grid(tuple(factors[name] for name in among)),
+        untouched=spec.untouched and spec.records_from is None,
+    )
+
+
+def _origin(
+    protocol: ProtocolSpec,
+    spec: StageSpec,
+    run: Sequence[str] | None,
+    sources: tuple[Source, ...],
+    reused: Stage | None,
+) -> Origin:
+    if reused:
+        return Reused(reused)
+    if not run:
+        return Imported(sources, spec.retrospective)
+    tolerances = (spec.rerun_tolerance, protocol.rerun_tolerance, 0.0)
+    return Runs(
+        command=run,
+        timeout=spec.timeout or protocol.timeout,
+        attempts=spec.attempts or protocol.attempts or 3,
+        rerun_tolerance=next(tolerance for tolerance in tolerances if tolerance is not None),
     )
 
 
@@ -161,11 +204,12 @@ def build_stage(
     origin: Stage | None,
     read: Read,
     at: Mapping[str, Sequence[Level]],
+    revision: Revision,
     faults: Faults,
 ) -> tuple[Stage, Scope] | None:
     spec = protocol.stages[ref.stage]
     run = spec.run or (protocol.run if spec.records is None and spec.records_from is None else None)
-    selected = {name: stage.ref for stage in reversed(list(earlier.values())) for name in stage.candidates.names}
+    selected = {name: stage.ref for stage in reversed(list(earlier.values())) for name in stage.design.candidates.names}
     selected = {name: source for name, source in selected.items() if name not in spec.factors}
     _check_roles(spec, run, faults)
     _check_names(protocol, spec, selected, faults)
@@ -178,29 +222,24 @@ def build_stage(
     for name, seed in spec.seeds.items():
         with faults.at(f"seeds.{name}", str(seed.get("formula", "") if isinstance(seed, dict) else seed)):
             seeds[name] = compile_seed(seed, grid, parameters, read)
-    scope = _scope(protocol, spec, grid, earlier, rehearsal=bool(at))
+    scope = _scope(protocol, spec, grid, earlier, bool(at), revision)
     rules, sources = compile_rules(spec, scope, faults), compile_sources(spec, grid, scope, faults)
     for source in sources:
         with faults.at("where"):
             if source.where:
                 refuse_outcome(source.where, rules)
-    tolerances = (spec.rerun_tolerance, protocol.rerun_tolerance, 0.0)
     stage = Stage(
         ref=ref,
         spec=spec,
-        grid=grid,
+        design=_design(spec, grid),
+        layout=Layout(grid.axes),
+        origin=_origin(protocol, spec, run, sources, origin),
         after=after_of(spec, ref.protocol),
         earlier=earlier,
-        origin=origin,
         parameters=parameters,
         selected=selected,
         seeds=seeds,
         rules=rules,
-        run=run,
-        sources=sources,
-        timeout=spec.timeout or protocol.timeout,
-        attempts=spec.attempts or protocol.attempts or 3,
-        rerun_tolerance=next(each for each in tolerances if each is not None),
         schema=_schema(spec.record_schema or protocol.record_schema, read, faults),
     )
     return stage, scope

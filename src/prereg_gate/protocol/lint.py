@@ -60,7 +60,7 @@ def impossible(protocol: Protocol) -> Iterator[Fault]:
                 remedy = "Add units, or change the threshold or the test."
                 yield Fault(key, f"This cannot pass{_why(rule.node)}.", remedy, rule.text, (0, len(rule.text)))
         yield from _contradictions(stage)
-        if stage.untouched and (seen := stage.unit_seeds & protocol.used_seeds):
+        if stage.design.untouched and (seen := stage.unit_seeds & protocol.used_seeds):
             message = f"The seed {listed(sorted(seen), 3)} is also that of a level in `used`."
             yield Fault(f"stages.{stage.name}.seeds", message, "Space the formulas apart.")
         if stage.spec.milestone and stage.maker.spec.retrospective:

@@ -9,6 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from ..errors import Fault, ProtocolError, listed, suggestion
 from ..language.compiler import compile_rule
 from ..language.nodes import Level, RuleError
+from ..language.revisions import CURRENT, Revision
 from ..language.scope import Scope
 from ..language.syntax import Source
 from .build import after_of, build_stage, check_identifier
@@ -34,9 +35,10 @@ def load(
     read: ReadFile,
     other: FindProtocol,
     at: Mapping[str, Mapping[str, Sequence[Level]]] | None = None,
+    revision: Revision = CURRENT,
 ) -> Protocol:
     """`at` puts other levels in place of a stage's own, for a rehearsal."""
-    return _Loader(protocol_id, text, read, other, at or {}).load()
+    return _Loader(protocol_id, text, read, other, at or {}, revision).load()
 
 
 class _AbsentError(Exception):
@@ -45,8 +47,15 @@ class _AbsentError(Exception):
 
 class _Loader:
     def __init__(
-        self, name: str, text: str, read: ReadFile, other: FindProtocol, at: Mapping[str, Mapping[str, Sequence[Level]]]
+        self,
+        name: str,
+        text: str,
+        read: ReadFile,
+        other: FindProtocol,
+        at: Mapping[str, Mapping[str, Sequence[Level]]],
+        revision: Revision,
     ) -> None:
+        self.revision = revision
         self.id, self.text, self._read, self.other, self.at = name, text, read, other, at
         self.spec, found, self.left_out = parse(path_of(name), text)
         self.faults = Faults(found)
@@ -155,7 +164,9 @@ class _Loader:
         for stage in direct.values():
             earlier.update(stage.earlier)
         origin = self.find(Ref.parse(spec.records_from, self.id), "records_from", faults) if spec.records_from else None
-        built = build_stage(Ref(self.id, name), self.spec, earlier, origin, self.read, self.at.get(name, {}), faults)
+        built = build_stage(
+            Ref(self.id, name), self.spec, earlier, origin, self.read, self.at.get(name, {}), self.revision, faults
+        )
         if built:
             self.stages[name] = built[0]
             self.scopes.append(built[1])
@@ -182,17 +193,17 @@ class _Loader:
                 )
 
         for stage in self.stages.values():
-            if stage.untouched:
+            if stage.design.untouched:
                 refuse(
                     stage,
                     stage.spec.unit,
-                    shared_levels(stage.unit.levels, used.get(stage.spec.unit, ())),
+                    shared_levels(stage.design.unit.levels, used.get(stage.spec.unit, ())),
                     "is in `used`",
                 )
                 for other in self.stages.values():
-                    before = other.ref in stage.earlier or (other.untouched and stage.ref not in other.earlier)
-                    theirs = other.grid.levels.get(stage.spec.unit, ()) if before and other is not stage else ()
-                    if theirs and (levels := shared_levels(stage.unit.levels, theirs)):
+                    before = other.ref in stage.earlier or (other.design.untouched and stage.ref not in other.earlier)
+                    theirs = other.layout.levels.get(stage.spec.unit, ()) if before and other is not stage else ()
+                    if theirs and (levels := shared_levels(stage.design.unit.levels, theirs)):
                         refuse(stage, stage.spec.unit, levels, f"is also in {other.name}")
                         break
 

@@ -8,9 +8,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..errors import Fault, InvalidError, ProtocolError, listed, suggestion
-from ..language.nodes import Axis, Level
+from ..language.nodes import Level
+from .design import Design, Layout
 from .factors import Grid
 from .model import ProtocolSpec, StageSpec
+from .origin import Imported, Origin, Reused, Runs
 from .rules import Rules
 from .seeds import Seed
 from .sources import Source
@@ -33,48 +35,59 @@ class Ref(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Stage:
+    """One stage of a protocol, with its rules compiled."""
+
     ref: Ref
     spec: StageSpec
-    grid: Grid
+    design: Design
+    layout: Layout
+    origin: Origin
     after: tuple[Ref, ...]
     earlier: Mapping[Ref, Stage]
     """All the stages that this one comes after, directly or not, nearest first."""
-    origin: Stage | None
-    """The stage whose records this one judges again."""
     parameters: Mapping[str, Any]
     selected: Mapping[str, Ref]
     """Parameters that an earlier stage selects."""
     seeds: Mapping[str, Seed]
     rules: Rules
-    run: Sequence[str] | None
-    sources: tuple[Source, ...]
-    timeout: float | None
-    attempts: int
-    rerun_tolerance: float
     schema: Any
     """The JSON Schema of a record's metrics, or None."""
 
     @property
     def name(self) -> str:
+        """The stage's name within its protocol."""
         return self.ref.stage
 
+    @cached_property
+    def plan(self) -> Grid:
+        """The records that the stage needs, in order. A run's number is its place here."""
+        return Grid(self.layout.axes)
+
     @property
-    def unit(self) -> Axis:
-        return self.grid.axes[self.grid.names.index(self.spec.unit)]
+    def runs(self) -> Runs | None:
+        """How `gate` makes the records, or None if it does not."""
+        return self.origin if isinstance(self.origin, Runs) else None
+
+    @property
+    def runner(self) -> Runs:
+        """The same, for code that deals only with stages that `gate` runs."""
+        assert isinstance(self.origin, Runs)
+        return self.origin
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        """The files that hold the records. Only an imported stage has any."""
+        return self.origin.sources if isinstance(self.origin, Imported) else ()
+
+    @property
+    def reused(self) -> Stage | None:
+        """The stage whose records this one judges again, if any."""
+        return self.origin.stage if isinstance(self.origin, Reused) else None
 
     @property
     def maker(self) -> Stage:
         """The stage that made the records."""
-        return self.origin.maker if self.origin else self
-
-    @property
-    def untouched(self) -> bool:
-        return self.spec.untouched and self.origin is None
-
-    @cached_property
-    def candidates(self) -> Grid:
-        among = self.spec.select.among if self.spec.select else []
-        return Grid(tuple(self.grid.axes[self.grid.names.index(name)] for name in among))
+        return self.reused.maker if self.reused else self
 
     def seeds_of(self, factors: Mapping[str, Level]) -> dict[str, int | list[int]]:
         return {name: seed.of(factors) for name, seed in self.seeds.items()}

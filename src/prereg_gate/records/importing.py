@@ -24,7 +24,7 @@ from .table import Batch, Table
 
 
 def _check_schema(reading: Reading, rows: Indices, schema: Schema) -> None:
-    factors = {reading.key(name) for name in reading.stage.grid.names} - set(schema.names)
+    factors = {reading.key(name) for name in reading.stage.layout.names} - set(schema.names)
     for row in rows.tolist():
         if problem := schema.problem(
             {key: cell for key, cell in reading.rows.whole(row).items() if key not in factors}
@@ -34,7 +34,7 @@ def _check_schema(reading: Reading, rows: Indices, schema: Schema) -> None:
 
 def _batch(reading: Reading, schema: Schema | None, others: Sequence[Grid] | None) -> tuple[Batch, list[str]]:
     """A source's records, and the files that hold them."""
-    grid, found, rows = reading.stage.grid, reading.rows, reading.chosen()
+    grid, found, rows = reading.stage.layout, reading.rows, reading.chosen()
     cells, indices = reading.factors(rows)
     ours = np.all([index >= 0 for index in indices.values()], axis=0)
     if not ours.all():
@@ -116,7 +116,7 @@ def levels_in(stage: Stage, sources: Iterable[tuple[Source, Iterable[File]]]) ->
                 texts = (
                     str(cell).strip() for cell in take(cells[name], ours) if cell is not ABSENT and cell is not None
                 )
-                numeric = kind_of(Axis(name, stage.grid.levels[name])) == "number"
+                numeric = kind_of(Axis(name, stage.layout.levels[name])) == "number"
                 levels.update(
                     (identity(text), None) for text in texts if text and not (numeric and as_number(text) is None)
                 )
@@ -125,7 +125,7 @@ def levels_in(stage: Stage, sources: Iterable[tuple[Source, Iterable[File]]]) ->
 
 def is_illegible(stage: Stage, source: Source, file: File) -> bool:
     """Whether a file has content of which nobody can say whose it is. A change of spelling might make it a record."""
-    reading, numeric = Reading(stage, source), kind_of(stage.unit) == "number"
+    reading, numeric = Reading(stage, source), kind_of(stage.design.unit) == "number"
     try:
         reading.read(file, False, None)
         cells = reading.factors(reading.chosen())[0][stage.spec.unit] if reading.rows.size else []

@@ -68,7 +68,7 @@ class Reading:
 
     def __init__(self, stage: Stage, source: Source) -> None:
         self.stage, self.source = stage, source
-        self.rows = Rows([*map(self.key, stage.grid.names), *stage.rules.needs, *source.where_needs])
+        self.rows = Rows([*map(self.key, stage.layout.names), *stage.rules.needs, *source.where_needs])
         self.levels = list[Mapping[str, Any]]()
         self.outside = {*source.fixed, *(source.template.factors if source.template else ())}
         self._wanted: dict[tuple[Any, ...], Wanted] = {}
@@ -81,7 +81,7 @@ class Reading:
     def wanted(self, file: File, metrics: bool, schema: Schema | None) -> Wanted:
         signature = tuple([file.levels.get(name) for name in self._picked]) if self._picked else ()
         if signature not in self._wanted:
-            said, grid = {**self.source.fixed, **file.levels}, self.stage.grid
+            said, grid = {**self.source.fixed, **file.levels}, self.stage.layout
             levels = {name: grid.levels[name][grid.finders[name](said[name])] for name in self._picked}
             needs = self.stage.rules.needs if metrics else {}
             inside = [name for name in (*grid.names, *self.source.where_needs) if name not in self.outside]
@@ -100,7 +100,7 @@ class Reading:
 
     def numeric(self) -> set[str]:
         needs = [*self.stage.rules.needs.items(), *self.source.where_needs.items()]
-        exact = {self.key(axis.name): _fits_a_float(axis.levels) for axis in self.stage.grid.axes}
+        exact = {self.key(axis.name): _fits_a_float(axis.levels) for axis in self.stage.layout.axes}
         spelt = {name for name, need in needs if not need.number} | {name for name in exact if not exact[name]}
         return {*exact, *(name for name, _ in needs)} - spelt
 
@@ -151,7 +151,7 @@ class Reading:
         return np.flatnonzero(decided)
 
     def factors(self, rows: Indices) -> tuple[dict[str, Cells], dict[str, Indices]]:
-        grid, numbered = self.stage.grid, self.source.numbered
+        grid, numbered = self.stage.layout, self.source.numbered
         cells = {name: take(self.cells(name), rows) for name in grid.names if name != numbered}
         indices = {name: to_indices(column, grid.finders[name]) for name, column in cells.items()}
         if numbered:

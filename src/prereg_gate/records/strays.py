@@ -23,7 +23,7 @@ _STEPS = "If the rows are steps of one run, a draft picks one with `where`; once
 def foreign_files(stage: Stage, files: Sequence[File], others: Sequence[Grid] | None) -> set[str]:
     """Files whose path gives them to another design. They are not opened, since they may have other columns."""
     cells = {name: [file.levels[name] for file in files] for name in (files[0].levels if files else ())}
-    strange = {name: to_indices(column, stage.grid.finders[name]) < 0 for name, column in cells.items()}
+    strange = {name: to_indices(column, stage.layout.finders[name]) < 0 for name, column in cells.items()}
     if not any(each.any() for each in strange.values()):
         return set()
     foreign = np.any(list(strange.values()), axis=0) if others is None else _declared(cells, strange, others)
@@ -60,7 +60,7 @@ def refuse_strangers(
 
 
 def _stranger(reading: Reading, row: int, name: str, cell: Any) -> Exception:
-    place, levels = reading.rows.place(row), reading.stage.grid.levels[name]
+    place, levels = reading.rows.place(row), reading.stage.layout.levels[name]
     if cell is ABSENT or cell is None or not str(cell).strip():
         near = suggestion(reading.key(name), map(str, reading.rows.whole(row))) if cell is ABSENT else ""
         return unreadable(
@@ -86,7 +86,7 @@ def refuse_mislabelled(reading: Reading, rows: Indices, indices: Mapping[str, In
     for name in reading.outside:
         cells = take(reading.rows.column(name), rows)
         if any(cell is not ABSENT for cell in cells):
-            inside = to_indices(cells, reading.stage.grid.finders[name])
+            inside = to_indices(cells, reading.stage.layout.finders[name])
             if (clash := (inside >= 0) & (inside != indices[name])).any():
                 at = int(clash.argmax())
                 problem = f"`{name}` is {plain(cells[at])!r} in the row, but another level by the path or `set`"
@@ -96,7 +96,7 @@ def refuse_mislabelled(reading: Reading, rows: Indices, indices: Mapping[str, In
 def refuse_second_file(reading: Reading, files: Iterable[int]) -> None:
     first: dict[tuple[int, ...], int] = {}
     for file in files:
-        key = tuple(reading.stage.grid.finders[name](level) for name, level in reading.levels[file].items())
+        key = tuple(reading.stage.layout.finders[name](level) for name, level in reading.levels[file].items())
         if first.setdefault(key, file) != file:
             raise ViolationError(
                 "duplicate-record",
@@ -114,14 +114,14 @@ def refuse_duplicates(table: Table) -> None:
         first, second, *_ = (
             batch.place(int(at)) for batch in table.batches for at in np.flatnonzero(batch.positions == position)[:2]
         )
-        message = f"There are two records for {label(table.stage.grid[position])}: {first} and {second}."
+        message = f"There are two records for {label(table.stage.layout[position])}: {first} and {second}."
         raise ViolationError("duplicate-record", message, f"{_COPY} {_STEPS}")
 
 
 def refuse_other_candidate(table: Table, selected: Mapping[str, Any]) -> None:
     """Rows that name a setting which an earlier stage selected cannot all name a rejected one."""
     for name, ref in table.stage.selected.items():
-        find = table.stage.earlier[ref].grid.finders[name]
+        find = table.stage.earlier[ref].layout.finders[name]
         named = {index for batch in table.batches for index in to_indices(batch.column(name), find).tolist()} - {-1}
         if named and find(selected[name]) not in named:
             problem = f"the rows have {name} = {find.levels[min(named)]!r}, but {ref} selected {selected[name]!r}"

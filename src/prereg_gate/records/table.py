@@ -50,13 +50,13 @@ class Table:
 
     @property
     def present(self) -> Array:
-        found = np.zeros(self.stage.grid.size, dtype=bool)
+        found = np.zeros(self.stage.layout.size, dtype=bool)
         for batch in self.batches:
             found[batch.positions] = True
         return found
 
     def require_complete(self, remedy: str) -> None:
-        missing, grid = np.flatnonzero(~self.present), self.stage.grid
+        missing, grid = np.flatnonzero(~self.present), self.stage.layout
         if len(missing):
             shown = [label(grid[int(index)]) for index in missing[:5]]
             raise NotNowError(
@@ -70,7 +70,7 @@ class Table:
         cells = batch.column(name)
         if frozenset() not in need.picks:
             asked = (
-                cell is not ABSENT or need.applies(self.stage.grid[int(at)])
+                cell is not ABSENT or need.applies(self.stage.layout[int(at)])
                 for cell, at in zip(cells, batch.positions, strict=True)
             )
             cells = [cell if keep else None for cell, keep in zip(cells, asked, strict=True)]
@@ -83,7 +83,7 @@ class Table:
 
     def columns(self) -> dict[str, Value]:
         """Each metric that the rules need, as a batch of one. Records that are not there are unknown."""
-        size, shape, found = self.stage.grid.size, (1, *self.stage.grid.shape), {}
+        size, shape, found = self.stage.layout.size, (1, *self.stage.layout.shape), {}
         for name, need in (self.needs or self.stage.rules.needs).items():
             data, text = np.full(size, np.nan), None if need.number else np.full(size, None)
             for batch in self.batches:
@@ -96,7 +96,7 @@ class Table:
 
     def contradicts(self, kept: Mapping[str, Value]) -> bool:
         """Whether the records that are here give other values than `kept`, or stand twice."""
-        present = self.present.reshape(1, *self.stage.grid.shape)
+        present = self.present.reshape(1, *self.stage.layout.shape)
         for name, value in self.columns().items():
             now, then = value.map(lambda array: array[present]), kept[name].map(lambda array: array[present])
             if not np.array_equal(now.data, then.data, equal_nan=True):
@@ -108,6 +108,8 @@ class Table:
 
 def narrowed(columns: Mapping[str, Value], origin: Stage, stage: Stage) -> dict[str, Value]:
     """Columns in the layout of `origin`, cut down to the levels of `stage` and put in its layout."""
-    order = [0, *(1 + origin.grid.names.index(name) for name in stage.grid.names)]
-    index = np.ix_([0], *([origin.grid.finders[axis.name](level) for level in axis.levels] for axis in stage.grid.axes))
+    order = [0, *(1 + origin.layout.names.index(name) for name in stage.layout.names)]
+    index = np.ix_(
+        [0], *([origin.layout.finders[axis.name](level) for level in axis.levels] for axis in stage.layout.axes)
+    )
     return {name: value.map(lambda array: array.transpose(order)[index]) for name, value in columns.items()}

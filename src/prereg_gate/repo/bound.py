@@ -58,11 +58,11 @@ def _matches(study: Study, protocol: Protocol, text: str, but: Container[str] = 
 
 
 def _named_in_run(study: Study, stage: Stage) -> Iterator[str]:
-    for word in stage.run or ():
+    for word in stage.runs.command if stage.runs else ():
         names = places_in(word)
         for levels in (
-            Grid(tuple(axis for axis in stage.grid.axes if axis.name in names))
-            if set(names) <= set(stage.grid.names)
+            Grid(tuple(axis for axis in stage.plan.axes if axis.name in names))
+            if set(names) <= set(stage.plan.names)
             else ()
         ):
             text = command([word], levels)[0]
@@ -93,11 +93,15 @@ def select(study: Study, protocol: Protocol) -> Selection:
         for folder in sorted({posixpath.dirname(path) for path in named} - {""}) if not spec.bind else ():
             chosen.patterns.append(folder)
             chosen.beside.update(_matches(study, protocol, folder))
-        scripts = [word for word in stage.run or () if _SCRIPT.fullmatch(word) and not (study.root / word).exists()]
+        scripts = [
+            word
+            for word in (stage.runs.command if stage.runs else ())
+            if _SCRIPT.fullmatch(word) and not (study.root / word).exists()
+        ]
         if scripts:
             remedy = "Write it, or correct its path, which starts at the study's folder."
             chosen.faults.append(Fault(f"stages.{stage.name}.run", f"There is no file `{scripts[0]}`.", remedy))
-        elif stage.run and not named and not spec.bind:
+        elif stage.runs and not named and not spec.bind:
             remedy = 'Name the script by its path from the study\'s folder, or list its files in `bind = ["runners"]`.'
             chosen.faults.append(
                 Fault(f"stages.{stage.name}.run", "This command names no file, so no code would be bound.", remedy)

@@ -57,7 +57,7 @@ def _holds_records(stage: Stage, source: Source, file: File) -> bool:
 
 
 def _is_ours(stage: Stage, levels: Mapping[str, str] | None) -> bool:
-    return levels is not None and all(stage.grid.finders[name](level) >= 0 for name, level in levels.items())
+    return levels is not None and all(stage.plan.finders[name](level) >= 0 for name, level in levels.items())
 
 
 def _new_sources(stage: Stage) -> list[Source]:

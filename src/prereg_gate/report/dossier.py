@@ -65,7 +65,7 @@ def _status(dossier: Dossier, state: State, stage: Stage) -> list[Line]:
     if standing is None or standing.judged:
         return [name, badge("void"), "It does not count, because a violation touches it."]
     status = stage_status(state, standing, Activity())
-    detail = status.detail if status.state != "open" or stage.run else ""
+    detail = status.detail if status.state != "open" or stage.runs else ""
     return [name, badge(status.state), ticked(f"No verdict{detail and ': '}{detail.rstrip('.')}.")]
 
 

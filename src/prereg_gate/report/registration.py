@@ -44,13 +44,13 @@ def _protocol(protocol: Protocol) -> Iterator[Fact]:
 
 
 def _design(stage: Stage) -> Iterator[Fact]:
-    spec, factors = stage.spec, "; ".join(f"{name(axis.name)} {_levels(axis.levels)}" for axis in stage.grid.axes)
+    spec, factors = stage.spec, "; ".join(f"{name(axis.name)} {_levels(axis.levels)}" for axis in stage.plan.axes)
     if stage.after:
         yield "Opens after", ticked(f"A pass of {names(map(str, stage.after))}.")
-    yield "Design", ticked(f"{counted(stage.grid.size, 'record')}, one for each combination of: {factors}.")
+    yield "Design", ticked(f"{counted(stage.plan.size, 'record')}, one for each combination of: {factors}.")
     within = f", with {names(spec.replicates)} averaged within each" if spec.replicates else ""
-    claim = "are claimed to be untouched" if stage.untouched else "are not claimed to be untouched"
-    units = f"{counted(len(stage.unit), 'level')} of {name(spec.unit)}{within}"
+    claim = "are claimed to be untouched" if stage.design.untouched else "are not claimed to be untouched"
+    units = f"{counted(len(stage.design.unit), 'level')} of {name(spec.unit)}{within}"
     yield "Unit of uncertainty", ticked(f"{units}. The units {claim}.")
     yield from _records(stage)
     if stage.parameters:
@@ -61,13 +61,13 @@ def _design(stage: Stage) -> Iterator[Fact]:
 
 
 def _records(stage: Stage) -> Iterator[Fact]:
-    if stage.origin:
-        yield "Records", ["Those of ", code(stage.origin.ref), ", judged again."]
-    elif stage.run:
-        limit = f" of at most {stage.timeout:g} seconds" if stage.timeout else ""
-        tries = f". A run has {counted(stage.attempts, 'attempt')}{limit}."
-        yield "Records", ["Made by ", code(shlex.join(stage.run).replace("'{python}'", "{python}")), tries]
-    for source in () if stage.origin or stage.run else stage.sources:
+    if stage.reused:
+        yield "Records", ["Those of ", code(stage.reused.ref), ", judged again."]
+    elif stage.runs:
+        limit = f" of at most {stage.runs.timeout:g} seconds" if stage.runs.timeout else ""
+        tries = f". A run has {counted(stage.runs.attempts, 'attempt')}{limit}."
+        yield "Records", ["Made by ", code(shlex.join(stage.runs.command).replace("'{python}'", "{python}")), tries]
+    for source in () if stage.reused or stage.runs else stage.sources:
         if source.template:
             rows = f", at {name(source.rows)}" if source.rows else ""
             where = f", where {Words().clause(source.where)}" if source.where else ""
@@ -84,7 +84,7 @@ def _decision(stage: Stage, words: Words) -> Iterator[Fact]:
         yield "Exclusion", ticked(f"A unit is dropped if, in any record, {words.clause(rules.exclude.node)}. {most}")
     if spec.select and rules.best:
         each = (
-            f"The checks are asked of each of {counted(stage.candidates.size, 'candidate')} "
+            f"The checks are asked of each of {counted(stage.design.candidates.size, 'candidate')} "
             f"({names(spec.select.among)})."
         )
         yield (

@@ -108,9 +108,9 @@ def withdraw(workspace: Workspace, name: str | None, reason: str) -> tuple[Withd
 
 def _has_records(workspace: Workspace, state: State, standing: Standing) -> bool:
     stage = standing.stage
-    if stage.run:
+    if stage.runs:
         return bool(standing.paths("record") or standing.exhausted)
-    if stage.origin or stage.spec.retrospective:
+    if stage.reused or stage.spec.retrospective:
         return not rules.waiting_for(state, standing)
     return bool(existing_records(workspace.git, workspace.history.parents, [stage]))
 

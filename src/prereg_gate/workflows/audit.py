@@ -64,7 +64,7 @@ def audit(workspace: Workspace, demands: Demands) -> tuple[Audit, State]:
 
 def _verified(workspace: Workspace, state: State) -> list[str]:
     derived = [each for each in state.stages.values() if each.result and state.is_sound(each.ref)]
-    records, commits = sum(each.stage.grid.size for each in derived), len(workspace.history.parents)
+    records, commits = sum(each.stage.plan.size for each in derived), len(workspace.history.parents)
     bound = sum(not path.startswith("gates/") for frozen in state.frozen.values() for path in frozen.lock.bindings)
     return [
         f"{counted(len(derived), 'verdict')}, derived again from {counted(records, 'record')}",

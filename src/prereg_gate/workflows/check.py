@@ -88,7 +88,7 @@ def require_idle(workspace: Workspace, standing: Standing) -> None:
 def judgement(workspace: Workspace, state: State, standing: Standing) -> Judgement:
     ref, maker, files, kept = standing.ref, standing.maker, {}, None
     require_idle(workspace, standing)
-    if maker.stage.run:
+    if maker.stage.runs:
         if not maker.exhausted:
             maker.run_table(standing.stage).require_complete(f"Run `gate run {maker.ref}`.")
         found = Intake(standing.columns())

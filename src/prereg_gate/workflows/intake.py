@@ -39,7 +39,7 @@ def _other_designs(state: State, ref: Ref) -> list[Grid]:
     """Rows of other frozen stages, and of development, may share a stage's files."""
     stages = (stage for frozen in state.archive.ever_frozen() for stage in frozen.protocol.stages.values())
     seen = [grid for touch in state.ledger.touches if not touch.stage for grid in designs(touch.levels)]
-    return [*(stage.grid for stage in stages if stage.ref != ref), *seen]
+    return [*(stage.plan for stage in stages if stage.ref != ref), *seen]
 
 
 def _where_to_add(workspace: Workspace, stage: Stage, idle: list[str]) -> str:

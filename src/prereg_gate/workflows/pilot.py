@@ -15,6 +15,7 @@ from ..evidence.models import decode, encode, sha256
 from ..language.nodes import Axis, Level
 from ..language.values import Value
 from ..protocol.factors import as_number
+from ..protocol.origin import Imported
 from ..protocol.rules import kind_of
 from ..protocol.sources import Source, format_of
 from ..protocol.stage import Ref, Stage
@@ -50,7 +51,7 @@ def _path(workspace: Workspace, ref: Ref) -> Path:
 
 
 def remember(workspace: Workspace, stage: Stage, rows: list[dict[str, Any]], result: Result) -> None:
-    levels = {name: list(each) for name, each in stage.grid.levels.items()}
+    levels = {name: list(each) for name, each in stage.plan.levels.items()}
     write_whole(
         _path(workspace, stage.ref),
         encode(Rehearsed.model_construct(levels=levels, rows=rows, result=result), compact=True),
@@ -65,7 +66,7 @@ def recalled(workspace: Workspace, ref: Ref) -> Rehearsed | None:
 
 def _respelled(stage: Stage, name: str, levels: Sequence[Level]) -> Sequence[Level]:
     """As the stage would read them: `007` in a file's name is its level 7, and must touch that level."""
-    planned, find = stage.grid.levels[name], stage.grid.finders[name]
+    planned, find = stage.plan.levels[name], stage.plan.finders[name]
     numeric = kind_of(Axis(name, planned)) == "number"
 
     def respell(level: Level) -> Level:
@@ -85,11 +86,11 @@ def last_rehearsal(workspace: Workspace, stage: Stage) -> tuple[Pilot, Ref]:
     """The stage's own, or else that of another stage of the protocol with the same factors."""
     for name in [stage.name, *reversed(workspace.entries[stage.ref.protocol].stages)]:
         found = recalled(workspace, ref := Ref(stage.ref.protocol, name))
-        if found and found.levels.keys() == set(stage.grid.names):
+        if found and found.levels.keys() == set(stage.plan.names):
             pilot = on_levels(
                 workspace, stage.ref, {name: found.levels[name] for name in (stage.spec.unit, *stage.spec.replicates)}
             )
-            table = import_rows(replace(pilot, sources=(), schema=None), found.rows, None)
+            table = import_rows(replace(pilot, origin=Imported((), False), schema=None), found.rows, None)
             table.require_complete(f"Rehearse {stage.ref} again, with all its other levels.")
             with suppress(InvalidError):  # it lacks a metric that the rules have come to use
                 return Pilot(pilot, table.columns()), ref
@@ -121,7 +122,7 @@ def _sorted_into_sources(stage: Stage, paths: Sequence[Path]) -> list[tuple[Sour
 
 
 def from_files(workspace: Workspace, stage: Stage, paths: Sequence[Path], at: Mapping[str, Sequence[Level]]) -> Pilot:
-    planned = [each.grid for each in workspace.protocol(stage.ref.protocol).stages.values()]
+    planned = [each.plan for each in workspace.protocol(stage.ref.protocol).stages.values()]
     for _ in range(2):  # rows can be numbered only once the other factors' levels are known
         levels = {**levels_in(stage, _sorted_into_sources(stage, paths)), **at}
         if not all(levels.values()):

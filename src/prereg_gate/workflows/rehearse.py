@@ -36,8 +36,8 @@ def _levels(stage: Stage, options: Sequence[str]) -> dict[str, Sequence[Level]]:
     for option in options:
         name, _, text = (part.strip() for part in option.partition("="))
         try:
-            if name not in stage.grid.names:
-                raise RuleError(f"`{name}` is not a factor of {stage.ref}.", suggestion(name, stage.grid.names))
+            if name not in stage.plan.names:
+                raise RuleError(f"`{name}` is not a factor of {stage.ref}.", suggestion(name, stage.plan.names))
             if name in found:
                 raise RuleError(f"`{name}` is given twice.", "List all its levels at once.")
             found[name] = expand(text if ".." in text else [identity(part.strip()) for part in text.split(",")], str)
@@ -67,15 +67,15 @@ def _claims(workspace: Workspace, state: State) -> Iterator[tuple[Protocol, Stag
 
 def _touch(workspace: Workspace, stage: Stage, pool: str | None) -> None:
     """Records the levels before anything is run or shown."""
-    touch = Touch("", stage.ref.protocol, pool, stage.spec.unit, stage.grid.levels, stage.all_seeds, ())
+    touch = Touch("", stage.ref.protocol, pool, stage.spec.unit, stage.plan.levels, stage.all_seeds, ())
     with workspace.writing():
         state = workspace.state(stage.ref.protocol)
         for protocol, claimant in _claims(workspace, state):
-            if claimant.untouched and protocol.spec.pool == pool and (what := overlap(claimant, touch)):
+            if claimant.design.untouched and protocol.spec.pool == pool and (what := overlap(claimant, touch)):
                 raise ViolationError(
                     "claimed", f"{claimant.ref} claims {what} as untouched.", "Rehearse on levels that no stage has."
                 )
-        levels = {name: list(each) for name, each in stage.grid.levels.items()}
+        levels = {name: list(each) for name, each in stage.plan.levels.items()}
         made = Rehearsal(
             **stage.ref._asdict(),
             time=now(),
@@ -93,8 +93,8 @@ def _run(workspace: Workspace, launcher: Launcher, jobs: int | None) -> dict[int
     logs = workspace.git.private / "logs"
     logs.mkdir(exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix="rehearsal-", dir=logs))
-    with progress(f"Rehearsing {launcher.stage.ref}", launcher.stage.grid.size) as advance:
-        metrics, failures = run_unrecorded(launcher, range(launcher.stage.grid.size), folder, jobs, advance)
+    with progress(f"Rehearsing {launcher.stage.ref}", launcher.stage.plan.size) as advance:
+        metrics, failures = run_unrecorded(launcher, range(launcher.stage.plan.size), folder, jobs, advance)
     if failures:
         raise NotNowError(
             "run-failed", failures[0].told(launcher), "Mend the runner and rehearse again. This cost no attempt."
@@ -113,9 +113,9 @@ def rehearse(workspace: Workspace, text: str, at: Sequence[str], files: Sequence
         _touch(workspace, stage, protocol.spec.pool)
         cells = {name: to_cells(value) for name, value in columns.items()}
         metrics: Mapping[int, Any] = {
-            run: {name: each[run] for name, each in cells.items()} for run in range(stage.grid.size)
+            run: {name: each[run] for name, each in cells.items()} for run in range(stage.plan.size)
         }
-    elif not planned.run:
+    elif not planned.runs:
         raise InvalidError(
             "usage", f"{ref} has no `run`, so there is nothing to start.", "Give pilot files with `--from FILE`."
         )
@@ -131,7 +131,7 @@ def rehearse(workspace: Workspace, text: str, at: Sequence[str], files: Sequence
         metrics = _run(workspace, launcher, jobs)
         columns = Table(stage, [Batch.of(metrics, lambda run: f"run {run}")]).columns()
     result = judge(stage, columns, earlier, {})
-    pilot.remember(workspace, stage, [{**each, **stage.grid[run]} for run, each in metrics.items()], result)
+    pilot.remember(workspace, stage, [{**each, **stage.plan[run]} for run, each in metrics.items()], result)
     return result
 
 
@@ -158,14 +158,14 @@ def power(
             (pilot.from_files(workspace, stage, files, {}), None) if files else pilot.last_rehearsal(workspace, stage)
         )
         model = population.from_pilot(stage, found.stage, found.columns)
-        if stage.untouched and (seen := shared_levels(stage.unit.levels, found.stage.unit.levels)):
+        if stage.design.untouched and (seen := shared_levels(stage.design.unit.levels, found.stage.design.unit.levels)):
             model.notes.append(
                 f"The pilot has {stage.spec.unit} {listed(seen)}, which the stage claims as untouched. "
                 "If these are the same units, list them in `used` and plan on others."
             )
         basis = (
             f"from {f'the rehearsal of {source}' if source else 'pilot files'} "
-            f"on {stage.spec.unit} {listed(found.stage.unit.levels)}"
+            f"on {stage.spec.unit} {listed(found.stage.design.unit.levels)}"
         )
     given = handed_on(stage, pilot.earlier_results(workspace, stage)) if stage.rules.given else {}
     with progress("Simulating", len(unit_counts(stage))) as advance:

@@ -68,7 +68,7 @@ def rerun(workspace: Workspace, state: State, count: int | None) -> Reruns:
     found.reproduced = [
         (
             f"{counted(number, 'record')} of {standing.ref}, run again and equal "
-            f"within {standing.stage.rerun_tolerance or NOISE:g}"
+            f"within {standing.stage.runner.rerun_tolerance or NOISE:g}"
         )
         for standing, number in agreed.items()
         if number
@@ -99,14 +99,14 @@ def _run_again(
 
 def _differences(standing: Standing, metrics: Mapping[int, Mapping[str, Any]]) -> Iterator[tuple[int, str]]:
     """Only the metrics that the rules use are compared: timings and host names may differ."""
-    stage, tolerance = standing.stage, max(standing.stage.rerun_tolerance, NOISE)
+    stage, tolerance = standing.stage, max(standing.stage.runner.rerun_tolerance, NOISE)
     recorded = {run: standing.records[run]["metrics"] for run in metrics}
     old, new = (
         Table(stage, [Batch.of(each, lambda run: layout.record(stage, run))]).columns() for each in (recorded, metrics)
     )
     for name in old:
         then, now = old[name].map(np.ravel), new[name].map(np.ravel)
-        scale = np.maximum(np.abs(then.data), 1 if stage.rerun_tolerance else 0)
+        scale = np.maximum(np.abs(then.data), 1 if stage.runner.rerun_tolerance else 0)
         same = (np.abs(then.data - now.data) <= tolerance * scale) | (np.isnan(then.data) & np.isnan(now.data))
         if then.text is not None:
             same &= (then.text == now.text) | ~np.isnan(then.data)

@@ -35,7 +35,7 @@ def runnable(workspace: Workspace, state: State, ref: Ref) -> Standing:
     standing = rules.standing_of(state, ref)
     if not standing.judged:
         rules.refuse_spoilt(state, standing)
-    if not standing.stage.run:
+    if not standing.stage.runs:
         raise InvalidError(
             "imported", f"`gate` does not make the records of {ref}.", f"Make them, then run `gate check {ref}`."
         )
@@ -71,12 +71,12 @@ def maker_of(workspace: Workspace, state: State, standing: Standing) -> Maker:
 
 def missing(maker: Maker) -> list[int]:
     return [
-        run for run in range(maker.stage.grid.size) if run not in maker.standing.records and not maker.has_record(run)
+        run for run in range(maker.stage.plan.size) if run not in maker.standing.records and not maker.has_record(run)
     ]
 
 
 def summary(maker: Maker, left: int) -> Runs:
-    ref, size = maker.stage.ref, maker.stage.grid.size
+    ref, size = maker.stage.ref, maker.stage.plan.size
     return Runs(
         **ref._asdict(),
         planned=size,
@@ -89,7 +89,7 @@ def summary(maker: Maker, left: int) -> Runs:
 def summary_so_far(maker: Maker) -> Runs:
     """Without a look at each run, which every job of a large array would repeat."""
     return summary(
-        maker, max(0, maker.stage.grid.size - len(maker.standing.records) - len(maker.spool.names("records")))
+        maker, max(0, maker.stage.plan.size - len(maker.standing.records) - len(maker.spool.names("records")))
     )
 
 
@@ -119,11 +119,11 @@ def run_only(workspace: Workspace, text: str, run: int) -> Runs:
     ref = workspace.ref(text)
     state = workspace.settled_state(ref.protocol)
     standing = runnable(workspace, state, ref)
-    if not 0 <= run < standing.stage.grid.size:
+    if not 0 <= run < standing.stage.plan.size:
         raise InvalidError(
             "usage",
             f"{ref} has no run {run}.",
-            f"Its runs are 0 to {standing.stage.grid.size - 1}; see `gate plan {ref}`.",
+            f"Its runs are 0 to {standing.stage.plan.size - 1}; see `gate plan {ref}`.",
         )
     if standing.opening is None:
         raise NotNowError("not-open", f"{ref} is not open.", f"Run `gate open {ref}` once, before the jobs start.")
@@ -148,10 +148,11 @@ def require_made(maker: Maker, left: list[int], failures: list[Failure], options
     stage, told = maker.stage, "\n".join(failure.told(maker.launcher) for failure in failures[:3])
     tried = {*maker.standing.attempts, *(failure.run for failure in failures), left[0]}
     counts = {run: maker.failures(run) for run in left if run in tried}
-    if used_up := [run for run, count in counts.items() if count >= stage.attempts]:
+    if used_up := [run for run, count in counts.items() if count >= stage.runner.attempts]:
+        limit = counted(stage.runner.attempts, "attempt")
         raise NotNowError(
             "attempts-used-up",
-            f"{told}\nRun {listed(used_up)} of {stage.ref} used up {counted(stage.attempts, 'attempt')}.".lstrip(),
+            f"{told}\nRun {listed(used_up)} of {stage.ref} used up {limit}.".lstrip(),
             f"Run `gate check {stage.ref}`, which records the stage as inconclusive.",
         )
     if failures:
@@ -159,7 +160,7 @@ def require_made(maker: Maker, left: list[int], failures: list[Failure], options
             "run-failed",
             f"{told}\n{stage.ref} still lacks {counted(len(left), 'record')}.",
             f"Mend the cause without changing a bound file, then run `gate run {stage.ref}{options}` again "
-            f"({counted(stage.attempts - max(counts.values()), 'attempt')} left; retries are disclosed). "
+            f"({counted(stage.runner.attempts - max(counts.values()), 'attempt')} left; retries are disclosed). "
             f"If the runner itself is wrong: `gate withdraw {stage.ref.protocol} --reason ...`.",
         )
     raise NotNowError(

@@ -12,6 +12,7 @@ from ..evidence import layout, rules
 from ..language.nodes import RuleError
 from ..protocol import lint
 from ..protocol.factors import label
+from ..protocol.origin import Imported
 from ..protocol.stage import Protocol, Stage
 from ..records.importing import import_files
 from ..records.schema import Schema
@@ -54,16 +55,16 @@ def _further_faults(workspace: Workspace, protocol: Protocol) -> tuple[Selection
 
 def _read_baselines(workspace: Workspace, stage: Stage) -> None:
     """A known source is bound, so it cannot be mended or filled up after the freeze."""
-    known = replace(stage, sources=tuple(source for source in stage.sources if source.known))
+    known = replace(stage, origin=Imported(tuple(source for source in stage.sources if source.known), False))
     if known.sources:
         table = import_files(stage, read_sources(workspace.study, known), [])
         table.columns()
-        covered = table.present.reshape(stage.grid.shape)
+        covered = table.present.reshape(stage.plan.shape)
         for source in (source for source in stage.sources if not source.known):
-            at = {name: stage.grid.finders[name](level) for name, level in source.fixed.items()}
-            covered[tuple(at.get(name, slice(None)) for name in stage.grid.names)] = True
+            at = {name: stage.plan.finders[name](level) for name, level in source.fixed.items()}
+            covered[tuple(at.get(name, slice(None)) for name in stage.plan.names)] = True
         if not covered.all():
-            lacking = label(stage.grid[int(covered.argmin())])
+            lacking = label(stage.plan[int(covered.argmin())])
             raise InvalidError(
                 "records-missing",
                 f"No known source has {lacking}, and no other can.",
@@ -107,21 +108,21 @@ def plan(workspace: Workspace, text: str) -> tuple[Stage, list[dict[str, Any]]]:
     stage = workspace.protocol(ref.protocol).stage(ref.stage)
     runs = [
         {"factors": factors, "seeds": stage.seeds_of(factors), "record": _record(stage, run, factors)}
-        for run, factors in enumerate(stage.grid)
+        for run, factors in enumerate(stage.plan)
     ]
     return stage, runs
 
 
 def _record(stage: Stage, run: int, factors: dict[str, Any]) -> str | None:
-    if stage.origin:
-        grid, place = stage.origin.grid, 0
+    if stage.reused:
+        grid, place = stage.reused.plan, 0
         for axis in grid.axes:
             place = place * len(axis) + grid.finders[axis.name](factors[axis.name])
-        return _record(stage.origin, place, grid[place])
-    if stage.run:
+        return _record(stage.reused, place, grid[place])
+    if stage.runs:
         return layout.record(stage, run)
     for source in stage.sources:
-        finders = stage.grid.finders
+        finders = stage.plan.finders
         if source.template and all(
             finders[name](level) == finders[name](factors[name]) for name, level in source.fixed.items()
         ):

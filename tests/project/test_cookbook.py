@@ -79,7 +79,7 @@ FILES = {
 
 
 def judged(protocol, stage, earlier=None, **metrics):
-    return evaluate(protocol, stage, rows_of(protocol.stage(stage).grid.levels, **metrics), earlier)
+    return evaluate(protocol, stage, rows_of(protocol.stage(stage).layout.levels, **metrics), earlier)
 
 
 def test_every_recipe_is_run_and_none_draws_a_warning():

@@ -128,7 +128,7 @@ def test_levels_from_a_file_are_needed_only_by_their_stage(tmp_path):
     with pytest.raises(GateError, match="is not there"):
         load_protocol(tmp_path / "p.toml").stage("a")
     (tmp_path / "ids.txt").write_text("7\n\n 007 \nq-1\n")
-    assert load_protocol(tmp_path / "p.toml").stage("a").unit.levels == (7, "007", "q-1")
+    assert load_protocol(tmp_path / "p.toml").stage("a").design.unit.levels == (7, "007", "q-1")
 
 
 def test_an_edit_is_told_key_by_key():

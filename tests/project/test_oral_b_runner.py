@@ -16,7 +16,7 @@ import pytest
 
 from prereg_gate import evaluate, load_protocol
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 RUNNER = ROOT / "runners/oral_b"
 PROTOCOL = ROOT / "protocols/oral-b-v2-recovery.toml"
 RECOVERY = tomllib.loads(PROTOCOL.read_text(encoding="utf-8"))

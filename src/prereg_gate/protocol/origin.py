@@ -1,0 +1,42 @@
+"""Where a stage's records come from: `run`, `records` or `records_from`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from .sources import Source
+
+if TYPE_CHECKING:
+    from .stage import Stage
+
+
+@dataclass(frozen=True)
+class Runs:
+    """`gate` makes the records, by starting one process for each."""
+
+    command: Sequence[str]
+    timeout: float | None
+    attempts: int
+    """How often one run may fail."""
+    rerun_tolerance: float
+
+
+@dataclass(frozen=True)
+class Imported:
+    """The user's own pipeline makes the records, and `gate` reads its files."""
+
+    sources: tuple[Source, ...]
+    retrospective: bool
+    """Whether the records may predate the freeze."""
+
+
+@dataclass(frozen=True)
+class Reused:
+    """The records are those of an earlier stage, judged again by new rules."""
+
+    stage: Stage
+
+
+Origin = Runs | Imported | Reused
