@@ -1,4 +1,8 @@
-"""Builds a valid study in real git, so that a test can break one thing. Every command is a real process."""
+"""Builds a valid study in real git, so that a test can break one thing.
+
+Every command is a real process. `attempt`, and all that is built on it, forks one from a server that has done the
+imports already (see `forking`). `start` runs the installed executable, for tests of start-up, signals and concurrency.
+"""
 
 import json
 import os
@@ -7,11 +11,19 @@ import sys
 import time
 from pathlib import Path
 
+import forking
+
 PROJECT = Path(__file__).resolve().parent.parent
 GATE = str(Path(sys.executable).parent / "gate")
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("GIT_", "GITHUB_"))} | {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
+    # No test needs its repository to outlast a power cut, or to be tidied up after each commit.
+    "GIT_CONFIG_COUNT": "2",
+    "GIT_CONFIG_KEY_0": "core.fsync",
+    "GIT_CONFIG_VALUE_0": "none",
+    "GIT_CONFIG_KEY_1": "maintenance.auto",
+    "GIT_CONFIG_VALUE_1": "false",
     "GIT_AUTHOR_NAME": "tests",
     "GIT_AUTHOR_EMAIL": "tests@example.org",
     "GIT_COMMITTER_NAME": "tests",
@@ -106,11 +118,12 @@ class Lab:
         return Lab(Path(target) / inside)
 
     def start(self, *words, **variables):
-        """`gate` in the background, in a process group of its own."""
+        """Starts the installed `gate` in the background, in a process group of its own."""
         return subprocess.Popen(
             [GATE, *words],
             cwd=self.path,
             env=ENVIRONMENT | variables,
+            stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
@@ -118,11 +131,15 @@ class Lab:
         )
 
     def attempt(self, *words, **variables):
-        """The exit code, standard output and standard error."""
-        process = self.start(*words, **variables)
-        output, errors = process.communicate(timeout=300)
-        assert process.returncode != 70 and "Traceback (most recent call last):\n  File" not in errors, errors
-        return process.returncode, output, errors
+        """Runs a command with these variables set. Returns its exit code, standard output and standard error."""
+        if any(name.startswith(forking.START_UP_VARIABLES) for name in variables):
+            process = self.start(*words, **variables)
+            output, errors = process.communicate(timeout=forking.TIMEOUT)
+            code = process.returncode
+        else:
+            code, output, errors = forking.run(self.path, words, ENVIRONMENT | variables)
+        assert code != 70 and "Traceback (most recent call last):\n  File" not in errors, errors
+        return code, output, errors
 
     def text(self, *words, status=0, **variables):
         """What a person sees."""

@@ -1,9 +1,15 @@
-"""Starts `gate` by forking a process that has imported it already, for tests that run hundreds of commands.
+"""Runs `gate` commands by forking a server that has imported everything already.
 
-FAULT = "kill N" or "full N" makes the command's Nth write, rename, removal or writing git step die or find no space.
+Importing takes most of a short command's time. A forked command is still a real process that calls the real `main`,
+with its own environment, folder, standard streams and session, and nothing that it does reaches the next command.
+
+The variable FAULT, as "kill N" or "full N", makes the command's Nth write, rename, removal or writing git step die or
+find no space.
 """
 
+import atexit
 import errno
+import gc
 import importlib
 import json
 import os
@@ -12,73 +18,158 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
+import time
+import traceback
 from functools import cache
 
-from builder import ENVIRONMENT, Lab
-
+TIMEOUT = 300  # seconds after which a command is taken to hang
 WRITING_GIT = {"fast-import", "update-ref", "update-index"}
+# Libraries that the package imports inside functions, so that walking its modules does not load them.
+LATE_LIBRARIES = ("concurrent.futures.thread", "difflib", "filelock", "git", "jsonschema", "scipy.special")
+# The interpreter and these libraries read such variables once, as they start, so a fork would not heed them.
+START_UP_VARIABLES = ("PYTHON", "LANG", "LC_", "MPL", "OPENBLAS_", "GIT_PYTHON_")
+
+_one_request_at_a_time = threading.Lock()
 
 
-def inject(fault):
-    kind, left = fault.split()[0], [int(fault.split()[1])]
+def run(folder, words, environment):
+    """Runs one command in a fork. Returns its exit code, standard output and standard error."""
+    request = json.dumps([os.fspath(folder), words, environment], default=os.fspath)
+    with _one_request_at_a_time:
+        server = _server()
+        print(request, file=server.stdin, flush=True)
+        answer = server.stdout.readline()
+    assert answer, "The forking server has died. The first test that used it shows why."
+    return tuple(json.loads(answer))
+
+
+@cache
+def _server():
+    """Starts this process's server, which ends when its input is closed."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    environment |= {"OPENBLAS_NUM_THREADS": "1", "PYDANTIC_DISABLE_PLUGINS": "1"}  # as `main` sets them
+    server = subprocess.Popen(
+        [sys.executable, "-P", __file__], env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    )
+    atexit.register(server.communicate)
+    return server
+
+
+# All that follows runs in the server.
+
+
+def _serve():
+    _preload()
+    for line in sys.stdin:
+        folder, words, environment = json.loads(line)
+        print(json.dumps(_fork(folder, words, environment)), flush=True)
+
+
+def _preload():
+    """Imports every module, and builds the validators that a command would build on first use."""
+    import prereg_gate
+    from prereg_gate.base import Model
+
+    for module in pkgutil.walk_packages(prereg_gate.__path__, "prereg_gate."):
+        importlib.import_module(module.name)
+    for library in LATE_LIBRARIES:
+        importlib.import_module(library)
+    models = Model.__subclasses__()
+    while models:
+        model = models.pop()
+        model.model_rebuild(raise_errors=False)
+        models += model.__subclasses__()
+    gc.collect()
+    gc.freeze()  # or a collection in a fork would copy every page
+
+
+def _fork(folder, words, environment):
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        child = os.fork()
+        if child == 0:
+            status = 70
+            try:
+                _become_fresh_process(folder, environment, output, errors)
+                status = _run_main(words)
+            except BaseException:
+                traceback.print_exc()
+            finally:
+                os._exit(status)
+        _, wait_status = os.waitpid(child, 0)
+        output.seek(0)
+        errors.seek(0)
+        return os.waitstatus_to_exitcode(wait_status), output.read(), errors.read()
+
+
+def _become_fresh_process(folder, environment, output, errors):
+    """Gives the fork what `Lab.start` gives the installed executable."""
+    from prereg_gate.environment import CALLER_ENVIRONMENT
+
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
+    os.dup2(output.fileno(), 1)
+    os.dup2(errors.fileno(), 2)
+    os.setsid()
+    os.chdir(folder)
+    for variables in (os.environ, CALLER_ENVIRONMENT):
+        variables.clear()
+        variables.update(environment)
+    tempfile.tempdir = None  # it remembers TMPDIR
+    time.tzset()
+    signal.alarm(TIMEOUT)
+    if "FAULT" in environment:
+        _inject(environment["FAULT"])
+
+
+def _run_main(words):
+    from prereg_gate.cli import main
+
+    sys.argv = ["gate", *words]
+    status = 0
+    try:
+        main()
+    except SystemExit as ending:
+        status = ending.code or 0
+    sys.stdout.flush()
+    sys.stderr.flush()
+    return status
+
+
+def _inject(fault):
+    """Makes the Nth writing step fail. A full disk stays full, though files can still be removed."""
+    kind, number = fault.split()
+    steps_left = int(number)
+    sys.dont_write_bytecode = True  # a late import must not count as a step
 
     def watch(event, arguments):
-        writes = event in ("os.rename", "os.remove") or (event == "open" and arguments[1] in ("x", "w"))
-        if writes or (event == "subprocess.Popen" and WRITING_GIT & set(arguments[1])):
-            left[0] -= 1
-            if left[0] == 0 or (left[0] < 0 and kind == "full" and event != "os.remove"):
-                os.write(2, b"FAULT\n")
-                if kind == "kill":
-                    os.kill(os.getpid(), signal.SIGKILL)
-                raise OSError(errno.ENOSPC, "No space left on device")
+        nonlocal steps_left
+        if not _is_writing_step(event, arguments):
+            return
+        steps_left -= 1
+        still_full = steps_left < 0 and kind == "full" and event != "os.remove"
+        if steps_left == 0 or still_full:
+            os.write(2, b"FAULT\n")
+            if kind == "kill":
+                os.kill(os.getpid(), signal.SIGKILL)
+            raise OSError(errno.ENOSPC, "No space left on device")
 
     sys.addaudithook(watch)
 
 
-def serve():
-    import git  # noqa: F401
-    import scipy.special  # noqa: F401
-
-    from prereg_gate import cli, environment, workflows
-
-    for module in pkgutil.iter_modules(workflows.__path__):
-        importlib.import_module(f"{workflows.__name__}.{module.name}")
-    while line := sys.stdin.readline():
-        folder, words, variables = json.loads(line)
-        with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-            if (child := os.fork()) == 0:
-                os.chdir(folder)
-                os.dup2(output.fileno(), 1)
-                os.dup2(errors.fileno(), 2)
-                environment.CALLER_ENVIRONMENT.update(variables)
-                sys.argv, sys.dont_write_bytecode = ["gate", *words], True
-                if "FAULT" in variables:
-                    inject(variables["FAULT"])
-                try:
-                    cli.main()
-                except SystemExit as ending:
-                    os._exit(ending.code)
-            status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-            output.seek(0)
-            errors.seek(0)
-            print(json.dumps([status, output.read(), errors.read()]), flush=True)
+def _is_writing_step(event, arguments):
+    if event == "open":
+        return arguments[1] in ("x", "w")
+    if event == "subprocess.Popen":
+        return not WRITING_GIT.isdisjoint(arguments[1])
+    return event in ("os.rename", "os.remove")
 
 
-@cache
-def server():
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    return subprocess.Popen(
-        [sys.executable, __file__], env=ENVIRONMENT | {"OPENBLAS_NUM_THREADS": "1"}, text=True, **pipes
-    )
-
-
-class QuickLab(Lab):
-    def attempt(self, *words, **variables):
-        print(json.dumps([str(self.path), words, variables]), file=server().stdin, flush=True)
-        status, output, errors = json.loads(server().stdout.readline())
-        assert status != 70, errors
-        return status, output, errors
+def __getattr__(name):  # TRANSITIONAL: `QuickLab` is `builder.Lab`
+    if name != "QuickLab":
+        raise AttributeError(name)
+    return importlib.import_module("builder").Lab
 
 
 if __name__ == "__main__":
-    serve()
+    _serve()

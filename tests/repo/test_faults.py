@@ -5,8 +5,7 @@ import json
 import shutil
 
 import pytest
-from builder import IMPORTED, TABLE
-from forking import QuickLab
+from builder import IMPORTED, TABLE, Lab
 
 SCENES = {
     "freeze": (lambda lab: lab.draft(), ["freeze"], 0, "gates/a/lock.json"),
@@ -32,9 +31,9 @@ SCENES = {
 @pytest.mark.parametrize("scene", SCENES)
 def test_the_next_command_carries_on(tmp_path, scene, fault):
     prepare, words, expected, written = SCENES[scene]
-    prepare(start := QuickLab.create(tmp_path / "start"))
+    prepare(start := Lab.create(tmp_path / "start"))
     for step in itertools.count(1):
-        lab = QuickLab(shutil.copytree(start.path, tmp_path / str(step)))
+        lab = Lab(shutil.copytree(start.path, tmp_path / str(step)))
         status, output, errors = lab.attempt(*words, "--json", FAULT=f"{fault} {step}")
         if "FAULT" not in errors:
             assert status == expected and step > 5
@@ -51,9 +50,9 @@ def test_the_next_command_carries_on(tmp_path, scene, fault):
 
 
 def test_work_committed_between_the_kill_and_the_next_command(tmp_path):
-    start = QuickLab.create(tmp_path / "start").freeze(IMPORTED).put({"out/pilot.csv": TABLE.replace("0.9", "0.1")})
+    start = Lab.create(tmp_path / "start").freeze(IMPORTED).put({"out/pilot.csv": TABLE.replace("0.9", "0.1")})
     for step in itertools.count(1):
-        lab = QuickLab(shutil.copytree(start.path, tmp_path / str(step)))
+        lab = Lab(shutil.copytree(start.path, tmp_path / str(step)))
         lab.attempt("check", "pilot", FAULT=f"kill {step}")
         if len(lab.git("for-each-ref", "refs/gate").splitlines()) == 2:
             break

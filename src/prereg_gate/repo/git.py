@@ -14,8 +14,6 @@ from ..errors import NotNowError
 from .study import Study
 
 _KEPT = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_", "GIT_EXEC_PATH", "GIT_SSH", "GIT_SSL_", "GIT_PYTHON_")
-# Inside a hook, these point at another index or repository.
-_FOREIGN = [name for name in CALLER_ENVIRONMENT if name.startswith("GIT_") and not name.startswith(_KEPT)]
 _ENVIRONMENT = {
     "GIT_NO_REPLACE_OBJECTS": "1",
     "GIT_GRAFT_FILE": os.devnull + "/none",
@@ -41,8 +39,10 @@ def run_git(
     accept: tuple[int, ...] = (0,),
     variables: dict[str, str] | None = None,
 ) -> bytes:
-    for name in _FOREIGN:
-        os.environ.pop(name, None)
+    for name in CALLER_ENVIRONMENT:
+        # Inside a hook, these point at another index or repository.
+        if name.startswith("GIT_") and not name.startswith(_KEPT):
+            os.environ.pop(name, None)
     if not shutil.which("git"):
         raise NotNowError("no-git", "git is not on the PATH.", "Install git.")
     os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
