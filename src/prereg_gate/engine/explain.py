@@ -74,7 +74,11 @@ class Explainer:
     def reported(self, rule: Rule) -> Reported:
         node = rule.node
         return Reported(
-            rule=rule.text, axes=list(node.names), observed=self.observed(node), statistics=self._statistics(node)
+            rule=rule.text,
+            axes=list(node.names),
+            observed=self.observed(node),
+            statistics=self._statistics(node),
+            scale=_largest(self.value(node).scale),
         )
 
     def outcome(self, rule: Rule) -> Outcome:
@@ -97,6 +101,11 @@ class Explainer:
             unit_means=self._unit_means(decider.subject),
             failing=failing,
             failing_count=count,
+            scale=max(
+                _largest(self.value(side, decider.node).scale[decider.cell])
+                for side in (decider.subject, decider.limit)
+                if side
+            ),
         )
 
     def _cell(self, node: Node, decider: _Comparison) -> Any:
@@ -234,6 +243,10 @@ class Explainer:
         if values.shape[at] > MOST_UNITS or others:
             return None
         return dict(nested(Value.exact(values).cells("number"), [levels_of(node, self.frame)[at]]))
+
+
+def _largest(scales: Array) -> float:
+    return float(np.max(scales, where=np.isfinite(scales), initial=0.0))
 
 
 def _margins(operator: str, subject: Value, limit: Value) -> Floats:

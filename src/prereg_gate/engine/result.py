@@ -54,6 +54,8 @@ class Outcome(Model):
     unit_means: dict[str, float | None] | None = Field(None, description="Left out above 1,000 units.")
     failing: list[Point] = Field([], description="Up to 50 records or units behind a miss, worst first.")
     failing_count: int = 0
+    scale: float = Field(0.0, exclude=True)
+    """The size of the numbers behind `observed` and `threshold`, and so of their rounding error. Never stored."""
 
 
 class Reported(Model):
@@ -61,6 +63,8 @@ class Reported(Model):
     axes: list[str]
     observed: Json
     statistics: list[Statistic] = []
+    scale: float = Field(0.0, exclude=True)
+    """The size of the numbers behind `observed`, and so of its rounding error. Never stored."""
 
 
 class Candidate(Model):

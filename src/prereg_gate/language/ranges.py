@@ -54,7 +54,7 @@ def _rate(node: Node) -> Range:
     import numpy as np
 
     n, lower = node.options["units"], bounds.RATE_LOWER[node.options["method"]]
-    best = float(lower(np.asarray(float(n)), n, node.options["level"]))
+    best = float(lower(np.asarray(float(n)), np.asarray(n), node.options["level"]))
     return Range(0, best) if node.op == "rate_lower" else Range(1 - best, 1)
 
 

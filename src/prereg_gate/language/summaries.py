@@ -71,7 +71,7 @@ def t_bound(node: Node, frame: Frame) -> Value:
     else:
         other, other_scale, other_spread, _ = _moments(node, frame, 1)
         mean, scale = mean - other, np.maximum(scale, other_scale)
-        error, df = bounds.welch(spread, other_spread, n)
+        error, df = bounds.welch(spread, np.asarray(n), other_spread, np.asarray(n))
         critical = bounds.t_critical(df, node.options["level"])
     frame.flag("no-spread", node, error == 0)
     frame.facts[node] = {"n": n, "estimate": mean, "standard_error": error, "df": df, "critical": critical}
@@ -81,9 +81,9 @@ def t_bound(node: Node, frame: Frame) -> Value:
 
 def rate_bound(node: Node, frame: Frame) -> Value:
     sample = frame.sample(node).data
-    hits, n = sample.sum(-1), sample.shape[-1]
+    hits, n = sample.sum(-1), np.asarray(sample.shape[-1])
     lower, level = bounds.RATE_LOWER[node.options["method"]], node.options["level"]
-    frame.facts[node] = {"n": n, "estimate": hits / n}
+    frame.facts[node] = {"n": int(n), "estimate": hits / n}
     return Value.exact(lower(hits, n, level) if _direction(node) < 0 else 1 - lower(n - hits, n, level))
 
 

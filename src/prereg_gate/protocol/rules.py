@@ -8,6 +8,7 @@ from functools import cached_property
 
 from ..errors import listed
 from ..language.compiler import compile_rule
+from ..language.functions import FUNCTIONS
 from ..language.needs import Need, needs_of
 from ..language.nodes import Axis, Kind, Node, RuleError, as_kind, walk
 from ..language.scope import Scope
@@ -22,6 +23,11 @@ class Rule:
     node: Node
     whole: bool = False
     """In a stage with `select`: asked once of all the records, not of each candidate."""
+
+    @cached_property
+    def functions(self) -> frozenset[str]:
+        """The names of the language's functions that the rule rests on."""
+        return frozenset(node.op for node in walk([self.node])).intersection(FUNCTIONS)
 
 
 @dataclass
