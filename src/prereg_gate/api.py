@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -9,8 +10,10 @@ from typing import Any
 
 from .engine.judge import judge
 from .engine.result import Result
-from .errors import InvalidError
-from .protocol.stage import Protocol, Ref
+from .errors import InvalidError, NewerFormatError
+from .language.revisions import CURRENT, REVISIONS, Revision
+from .protocol.parse import decode
+from .protocol.stage import Protocol, Ref, path_of
 from .records.importing import designs, import_rows
 from .repo.drafts import Drafts
 
@@ -31,22 +34,55 @@ class Evaluation(Result):
 
 
 def load_protocol(path: str | os.PathLike[str]) -> Protocol:
-    """Reads and validates a protocol. Files of levels and a record schema are read too, where they are there."""
+    """Reads and validates a protocol. Files of levels and a record schema are read too, where they are there.
+
+    A file that is frozen as it stands keeps the meaning that it was frozen with, and is not held to later rules.
+    """
     file = Path(path).absolute()
-    study = file.parent.parent if file.parent.name == "protocols" else file.parent
-
-    def read(name: str) -> bytes | None:
-        source = (
-            file.parent / Path(name).name if name.startswith("protocols/") and name.endswith(".toml") else study / name
-        )
-        return source.read_bytes() if source.is_file() else None
-
     try:
-        return Drafts(read).load(file.stem, file.read_bytes())
+        return _ProtocolFolder(file.parent).load(file.stem, file.read_bytes())
     except OSError as error:
-        raise InvalidError(
-            "unreadable", f"{error.filename} cannot be read: {error.strerror}.", "Check the path."
-        ) from None
+        message = f"{error.filename} cannot be read: {error.strerror}."
+        raise InvalidError("unreadable", message, "Check the path.") from None
+
+
+class _ProtocolFolder:
+    """The folder that holds a protocol's file: a study's protocols/, or any other, which then stands for the study."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._study = folder.parent if folder.name == "protocols" else folder
+        self._drafts = Drafts(self._read, self._find_protocol)
+
+    def load(self, name: str, data: bytes) -> Protocol:
+        return self._drafts.load(name, data, revision=self._frozen_revision(name, data))
+
+    def _find_protocol(self, name: str) -> Protocol | None:
+        data = self._read(path_of(name))
+        return None if data is None else self.load(name, data)
+
+    def _read(self, path: str) -> bytes | None:
+        is_protocol = path.startswith("protocols/") and path.endswith(".toml")
+        file = self._folder / Path(path).name if is_protocol else self._study / path
+        return file.read_bytes() if file.is_file() else None
+
+    def _frozen_revision(self, name: str, data: bytes) -> Revision | None:
+        """Returns the revision under which this very text was frozen, or None if no lock holds it."""
+        lock_path = f"gates/{name}/lock.json"
+        try:
+            lock = json.loads(self._read(lock_path) or "{}")
+        except (ValueError, RecursionError):
+            return None
+        if not isinstance(lock, dict) or lock.get("text") != decode(path_of(name), data):
+            return None
+        number = lock.get("revision", 1)
+        if not isinstance(number, int):
+            return None
+        if number > CURRENT.number:
+            raise NewerFormatError(
+                f"{lock_path} names revision {number} of the language, which is newer than this tool."
+            )
+        return REVISIONS.get(number)
 
 
 def _frame_rows(frame: Any) -> list[dict[str, Any]]:

@@ -1,4 +1,7 @@
-"""Every error has a code, a remedy and an exit code."""
+"""Every error has a code, a remedy and an exit code.
+
+The code is for the user's scripts. Within this package, errors are told apart by their class alone.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +9,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
+
+_SHOWN_OF_RULE = 110  # characters
+_SHOWN_BEFORE_FAULT = 50
 
 
 class GateError(Exception):
@@ -15,12 +21,20 @@ class GateError(Exception):
 
     def __init__(self, code: str, message: str, remedy: str, **details: Any) -> None:
         super().__init__(code, message, remedy)
-        self.code, self.message, self.remedy, self.details = code, message, remedy, details
+        self.code = code
+        self.message = message
+        self.remedy = remedy
+        self.details = details
 
     def __str__(self) -> str:
         return f"{self.message}\n{self.remedy}"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles the error whatever arguments its class takes, so that it can leave a user's worker process."""
+        return Exception.__new__, (type(self), *self.args), self.__dict__
+
     def as_json(self) -> dict[str, Any]:
+        """Returns the error as `--json` prints it."""
         return {"code": self.code, "message": self.message, "remedy": self.remedy, **self.details}
 
 
@@ -48,6 +62,53 @@ class StoppedError(GateError):
     exit_code = 130
 
 
+class UnknownNameError(InvalidError):
+    """No protocol or stage has the name that was given."""
+
+
+class UnreadableRecordError(InvalidError):
+    """A file, row or cell cannot be read. The message may quote the user's data, so it never goes into evidence."""
+
+    def __init__(self, place: str, problem: str, remedy: str) -> None:
+        super().__init__("invalid-record", f"{place}: {problem}.", remedy)
+
+
+class SurplusRecordError(ViolationError):
+    """There is a record beyond those that the protocol plans."""
+
+    code = "surplus-record"
+
+    def __init__(self, message: str, remedy: str) -> None:
+        super().__init__(type(self).code, message, remedy)
+
+
+class DuplicateRecordError(SurplusRecordError):
+    """There are two records where the protocol plans one."""
+
+    code = "duplicate-record"
+
+
+class MissingRecordsError(NotNowError):
+    """A stage's records are not complete."""
+
+    def __init__(self, message: str, remedy: str) -> None:
+        super().__init__("records-missing", message, remedy)
+
+
+class MissingExtraError(NotNowError):
+    """An optional library is needed, and is not installed."""
+
+    def __init__(self, message: str, remedy: str) -> None:
+        super().__init__("missing-extra", message, remedy)
+
+
+class NewerFormatError(NotNowError):
+    """A file has a format, or names a revision of the language, that only a later release knows."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("newer-format", message, "Upgrade `gate`.")
+
+
 @dataclass(frozen=True)
 class Fault:
     """One thing that is wrong with a protocol. `span` is the place inside `rule`."""
@@ -59,15 +120,21 @@ class Fault:
     span: tuple[int, int] = (0, 0)
 
     def __str__(self) -> str:
-        lines = [f"{self.key}: {self.message}" if self.key else self.message]
-        if self.rule:
-            start, end = self.span
-            cut = max(0, start - 50)
-            shown = self.rule[cut : cut + 110].replace("\n", " ").replace("\t", " ")
-            lines += [f"    {shown}", "    " + " " * (start - cut) + "^" * max(1, min(end, cut + 110) - start)]
-        return "\n".join([*lines, f"    {self.remedy}"])
+        heading = f"{self.key}: {self.message}" if self.key else self.message
+        excerpt = self._underlined_rule() if self.rule else []
+        return "\n    ".join([heading, *excerpt, self.remedy])
+
+    def _underlined_rule(self) -> list[str]:
+        """Returns two lines: the part of the rule around the fault, and carets under the fault."""
+        start, end = self.span
+        left = max(0, start - _SHOWN_BEFORE_FAULT)
+        right = left + _SHOWN_OF_RULE
+        excerpt = self.rule[left:right].replace("\n", " ").replace("\t", " ")
+        carets = "^" * max(1, min(end, right) - start)
+        return [excerpt, " " * (start - left) + carets]
 
     def as_json(self) -> dict[str, Any]:
+        """Returns the fault as `--json` prints it."""
         place = {"rule": self.rule[:1000], "column": self.span[0] + 1} if self.rule else {}
         return {"key": self.key, "message": self.message, "remedy": self.remedy, **place}
 
@@ -76,7 +143,9 @@ class ProtocolError(InvalidError):
     """Every fault of a protocol. `partial` is what could be built all the same, in which more faults can be sought."""
 
     def __init__(self, name: str, faults: Sequence[Fault], partial: Any = None) -> None:
-        self.name, self.faults, self.partial = name, list(dict.fromkeys(faults)), partial
+        self.name = name
+        self.faults = list(dict.fromkeys(faults))
+        self.partial = partial
         listing = "\n".join(f"  {fault}" for fault in self.faults)
         super().__init__(
             "invalid-protocol",
@@ -87,21 +156,30 @@ class ProtocolError(InvalidError):
 
 
 def counted(number: int, noun: str) -> str:
+    """Returns a number with its noun, as in "1 unit" or "1,200 units"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def listed(items: Iterable[object], most: int = 8) -> str:
-    """The first few items, and how many more there are."""
-    rest = iter(items)
-    text = ", ".join(str(item) for item in islice(rest, most))
-    following, more = list(islice(rest, 1)), sum(1 for _ in rest)
-    return f"{text} and {more + 1:,} more" if more else ", ".join([text, *map(str, following)])
+    """Lists the first few items, and says how many more there are. One more is shown rather than counted."""
+    remaining = iter(items)
+    shown = [str(item) for item in islice(remaining, most + 1)]
+    beyond = sum(1 for _ in remaining)
+    if beyond:
+        return f"{', '.join(shown[:most])} and {beyond + 1:,} more"
+    return ", ".join(shown)
 
 
-def suggestion(word: str, known: Iterable[str]) -> str:
-    """A question that offers the nearest known word, with a space after it; or nothing."""
+def nearest_word(word: str, known: Iterable[str]) -> str | None:
+    """Returns the known word of which `word` is most likely a misspelling, or None if none is close."""
     from difflib import get_close_matches
 
     spellings = {name.casefold(): name for name in known}
-    near = get_close_matches(word.casefold()[:200], spellings, n=1)
-    return f"Did you mean `{spellings[near[0]]}`? " if near else ""
+    matches = get_close_matches(word.casefold()[:200], spellings, n=1)
+    return spellings[matches[0]] if matches else None
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """Returns a question that offers the nearest known word, with a space after it; or "" if none is close."""
+    nearest = nearest_word(word, known)
+    return "" if nearest is None else f"Did you mean `{nearest}`? "

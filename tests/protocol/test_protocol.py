@@ -103,7 +103,7 @@ def test_seeds():
     )
     assert found.seeds_of({"seed": 9, "rep": 1}) == {"one": 521, "list": [9002, 9000], "top": 2**64 - 1}
     assert found.unit_seeds == {510, 511, 520, 521, 8000, 8002, 9000, 9002} == found.all_seeds - {2**64 - 1}
-    assert [value for _, value in found.seeds["one"].each()] == [510, 520, 511, 521]
+    assert found.seeds["one"].values == [510, 520, 511, 521]
 
 
 def test_the_same_formula_on_the_same_inputs_is_one_seed():
@@ -120,7 +120,8 @@ def test_untouched_units_within_one_file(ours, theirs):
     assert set(faults(a=stage(factors={"seed": theirs}), b=later | {"after": "a"})) == {key}
     assert key in faults(a=stage(factors={"seed": theirs}), b=later)
     assert load(a=stage(factors={"seed": theirs}), b=later | {"after": "a", "untouched": False}).stages
-    assert load({"used": {"seed": [4, "05", 5.5]}}, b=later).stages
+    assert load({"used": {"seed": [4, "5a", 5.5]}}, b=later).stages
+    assert key in faults({"used": {"seed": [4, "05", 5.5]}}, b=later)
 
 
 def test_levels_from_a_file_are_needed_only_by_their_stage(tmp_path):

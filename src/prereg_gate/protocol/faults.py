@@ -4,22 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from ..errors import Fault
 from ..language.nodes import RuleError
 
 
-@dataclass(frozen=True)
 class Faults:
-    found: list[Fault]
-    prefix: str = ""
+    """The faults of one protocol so far. Those that are added here get `prefix` before their key."""
+
+    def __init__(self, faults: list[Fault], prefix: str = "") -> None:
+        self._faults = faults
+        self.prefix = prefix
+        self.found = faults  # TRANSITIONAL
+
+    def __iter__(self) -> Iterator[Fault]:
+        return iter(self._faults)
+
+    def __len__(self) -> int:
+        return len(self._faults)
 
     def under(self, key: str) -> Faults:
-        return Faults(self.found, f"{self.prefix}{key}.")
+        """Returns a view that adds to the same faults, for the keys inside the table `key`."""
+        return Faults(self._faults, f"{self.prefix}{key}.")
 
     def add(self, key: str, message: str, remedy: str) -> None:
-        self.found.append(Fault((self.prefix + key).rstrip("."), message, remedy))
+        """Adds a fault. The key "" stands for the table itself."""
+        self._faults.append(Fault((self.prefix + key).rstrip("."), message, remedy))
 
     @contextmanager
     def at(self, key: str, rule: str = "") -> Iterator[None]:
@@ -28,4 +38,4 @@ class Faults:
             yield
         except RuleError as error:
             span = error.span or (0, len(rule))
-            self.found.append(Fault(self.prefix + key, error.message, error.remedy, rule, span))
+            self._faults.append(Fault(self.prefix + key, error.message, error.remedy, rule, span))

@@ -18,9 +18,11 @@ class Runs:
 
     command: Sequence[str]
     timeout: float | None
+    """The seconds after which a run counts as failed."""
     attempts: int
     """How often one run may fail."""
     rerun_tolerance: float
+    """How far a metric may move when a run is made again."""
 
 
 @dataclass(frozen=True)
@@ -40,3 +42,4 @@ class Reused:
 
 
 Origin = Runs | Imported | Reused
+"""A stage has exactly one of these."""

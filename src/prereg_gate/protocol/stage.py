@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ..errors import Fault, InvalidError, ProtocolError, listed, suggestion
+from ..errors import Fault, ProtocolError, UnknownNameError, listed, suggestion
 from ..language.nodes import Level
+from ..language.revisions import Revision
 from .design import Design, Layout
 from .factors import Grid
 from .model import ProtocolSpec, StageSpec
@@ -29,6 +30,7 @@ class Ref(NamedTuple):
 
     @classmethod
     def parse(cls, text: str, protocol: str = "") -> Ref:
+        """Reads `<id>/<stage>`, or the bare name of a stage of `protocol`."""
         owner, _, stage = text.rpartition("/")
         return cls(owner or protocol, stage)
 
@@ -60,7 +62,7 @@ class Stage:
 
     @cached_property
     def plan(self) -> Grid:
-        """The records that the stage needs, in order. A run's number is its place here."""
+        """The order of the records: a run's number is its place here, and values are stored in this order."""
         return Grid(self.layout.axes)
 
     @property
@@ -80,6 +82,11 @@ class Stage:
         return self.origin.sources if isinstance(self.origin, Imported) else ()
 
     @property
+    def is_retrospective(self) -> bool:
+        """Whether the stage imports records that may predate the freeze."""
+        return isinstance(self.origin, Imported) and self.origin.retrospective
+
+    @property
     def reused(self) -> Stage | None:
         """The stage whose records this one judges again, if any."""
         return self.origin.stage if isinstance(self.origin, Reused) else None
@@ -90,52 +97,68 @@ class Stage:
         return self.reused.maker if self.reused else self
 
     def seeds_of(self, factors: Mapping[str, Level]) -> dict[str, int | list[int]]:
+        """Returns the named seeds of the run that has these levels."""
         return {name: seed.of(factors) for name, seed in self.seeds.items()}
 
     @cached_property
     def all_seeds(self) -> set[int]:
-        return {value for seed in self.seeds.values() for value in seed.values}
+        """Every seed that any of the stage's runs is handed."""
+        return _values_of(self.seeds.values())
 
     @cached_property
     def unit_seeds(self) -> set[int]:
         """The seeds that are computed from the unit, and so are claimed to be fresh with it."""
-        return {value for seed in self.seeds.values() if seed.uses(self.spec.unit) for value in seed.values}
+        return _values_of(seed for seed in self.seeds.values() if seed.uses(self.design.unit.name))
+
+
+def _values_of(seeds: Iterable[Seed]) -> set[int]:
+    values: set[int] = set()
+    for seed in seeds:
+        values.update(seed.values)
+    return values
 
 
 @dataclass(frozen=True, eq=False)
 class Protocol:
+    """A protocol that has been loaded, whether a draft or frozen."""
+
     id: str
     text: str = field(repr=False)
     spec: ProtocolSpec = field(repr=False)
     stages: dict[str, Stage] = field(repr=False)
     """In the order of the file."""
     used: Mapping[str, Sequence[Level]] = field(repr=False)
+    """The levels of each factor that were seen during development."""
     inputs: Mapping[str, str] = field(repr=False)
     """The text of each file of levels and each record schema that was read."""
     absent: Sequence[Fault] = field(repr=False)
     """Files and other protocols that were not there. The stages that need them are not in `stages`."""
+    revision: Revision = field(repr=False)
+    """The revision of the language that gives the rules their meaning."""
 
     @property
     def path(self) -> str:
+        """The protocol's file, relative to the study."""
         return path_of(self.id)
 
     @cached_property
     def used_seeds(self) -> set[int]:
         """What the stages' formulas give on the levels that `used` lists."""
-        seeds = ((seed, stage.spec.unit) for stage in self.stages.values() for seed in stage.seeds.values())
-        return {
-            value
-            for seed, unit in seeds
-            if unit in self.used and seed.uses(unit)
-            for value in seed.on(unit, self.used[unit])
-        }
+        values: set[int] = set()
+        for stage in self.stages.values():
+            unit = stage.design.unit.name
+            for seed in stage.seeds.values():
+                if unit in self.used and seed.uses(unit):
+                    values.update(seed.on(unit, self.used[unit]))
+        return values
 
     def stage(self, name: str) -> Stage:
+        """Returns the stage of this name, or raises an error that says why there is none."""
         if name in self.stages:
             return self.stages[name]
         if name in self.spec.stages:
             raise ProtocolError(self.path, self.absent)
-        raise InvalidError(
+        raise UnknownNameError(
             "unknown-stage",
             f"`{self.id}` has no stage `{name}`.",
             suggestion(name, self.spec.stages) + f"It has {listed(self.spec.stages)}.",
@@ -143,4 +166,5 @@ class Protocol:
 
 
 def path_of(protocol_id: str) -> str:
+    """Returns the path of a protocol's file, relative to the study."""
     return f"protocols/{protocol_id}.toml"

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import counted, listed, suggestion
+from ..protocol.columns import fold_column_name
 from ..protocol.factors import as_number
 from .cells import ABSENT, Cells, number_in
 from .rows import Sheet, Wanted, as_text, unreadable
@@ -29,18 +30,14 @@ _POINT = re.compile(r"\s*[-+]?\d*\.\d+(?:[eE][-+]?\d+)?\s*")
 _THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}[,.]\d{3}\s*")
 
 
-def _folded(name: str) -> str:
-    return " ".join(name.replace("_", " ").split()).casefold()
-
-
 def find_columns(path: str, header: Sequence[str], names: Collection[str]) -> dict[str, int]:
     """Where each name stands, whatever its letter case and spacing. An exact spelling wins."""
     places: dict[str, list[int]] = {}
     for index, cell in enumerate(header):
-        places.setdefault(_folded(cell), []).append(index)
+        places.setdefault(fold_column_name(cell), []).append(index)
     found = {}
     for name in names:
-        near = places.get(_folded(name), [])
+        near = places.get(fold_column_name(name), [])
         exact = [index for index in near if header[index].strip() == name] or near
         if len(exact) > 1:
             raise unreadable(path, f"the column `{name}` stands twice", "Rename or remove one of them.")
@@ -51,7 +48,7 @@ def find_columns(path: str, header: Sequence[str], names: Collection[str]) -> di
 
 def lacking(path: str, header: Sequence[str], required: Collection[str]) -> Exception:
     names = [cell.strip()[:40] for cell in header if cell.strip()]
-    missing = [name for name in required if _folded(name) not in map(_folded, header)]
+    missing = [name for name in required if fold_column_name(name) not in map(fold_column_name, header)]
     if not missing:
         return unreadable(path, "the file has no header", "Name the columns in the first line.")
     return unreadable(
@@ -82,14 +79,14 @@ class _Header:
 
 
 def _header(path: str, data: bytes, required: Collection[str]) -> _Header:
-    needed, nearest, most = {_folded(name) for name in required}, list[str](), (-1, 0)
+    needed, nearest, most = {fold_column_name(name) for name in required}, list[str](), (-1, 0)
     separators = [separator for separator in SEPARATORS if separator.encode() in data] or [","]
     readers = [_reader(data, separator) for separator in separators]
     for row in range(TITLE_ROWS):
         lines = [(next(reader, None), separator) for reader, separator in zip(readers, separators, strict=True)]
         for cells, separator in sorted(((c, s) for c, s in lines if c), key=lambda line: -len(line[0])):
-            cells = [cells[0].removeprefix("#"), *cells[1:]] if _folded(cells[0]) not in needed else cells
-            has = len(needed & set(map(_folded, cells)))
+            cells = [cells[0].removeprefix("#"), *cells[1:]] if fold_column_name(cells[0]) not in needed else cells
+            has = len(needed & set(map(fold_column_name, cells)))
             if has == len(needed):
                 return _Header(row, separator if len(cells) > 1 else "\t", cells)
             if (has, len(cells) > 1) > most:

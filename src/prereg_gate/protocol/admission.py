@@ -1,0 +1,176 @@
+"""What a draft must meet before it can be frozen. `RULES`, at the end, is the whole list.
+
+Admission is apart from loading. A frozen protocol is loaded and never admitted again, so a rule that a later release
+adds here cannot turn older evidence into a violation. If the rule stops a cheat, the verifier discloses the breach.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..errors import Fault
+from ..language.needs import needs_of
+from .columns import fold_column_name
+from .freshness import SeenUnits, shared_units
+from .origin import Imported
+from .rules import looked_at
+from .stage import Protocol, Ref, Stage
+
+
+class AdmissionRule(NamedTuple):
+    """One rule that a draft must meet."""
+
+    check: Callable[[Protocol], Iterable[Fault]]
+    stops_cheat: bool
+    """True if a breach could buy a pass. False if it only wastes the author's work."""
+
+
+def admission_faults(protocol: Protocol) -> list[Fault]:
+    """Returns every breach of every rule."""
+    return _breaches(protocol, RULES)
+
+
+def cheat_faults(protocol: Protocol) -> list[Fault]:
+    """Returns the breaches of the rules that stop a cheat. These are cheap to check, and need no scipy."""
+    return _breaches(protocol, [rule for rule in RULES if rule.stops_cheat])
+
+
+def _breaches(protocol: Protocol, rules: Iterable[AdmissionRule]) -> list[Fault]:
+    faults: list[Fault] = []
+    for rule in rules:
+        faults.extend(rule.check(protocol))
+    return faults
+
+
+def _units_are_fresh(protocol: Protocol) -> Iterator[Fault]:
+    """Finds stages that claim untouched units, although `used` or another stage of the protocol touches them first."""
+    used = SeenUnits("", protocol.used, protocol.used_seeds)
+    for stage in protocol.stages.values():
+        if not stage.design.untouched:
+            continue
+        fault = _stale_units(stage, used, "is in `used`", "a level in `used`")
+        if fault:
+            yield fault
+        for sibling in _siblings_that_come_first(protocol, stage):
+            fault = _stale_units(stage, SeenUnits.of_stage(sibling), f"is also in {sibling.name}", sibling.name)
+            if fault:
+                yield fault
+                break
+
+
+def _stale_units(stage: Stage, seen: SeenUnits, levels_stand: str, seeds_owner: str) -> Fault | None:
+    """Asks about levels and seeds one after the other, since they are mended under different keys."""
+    levels = shared_units(stage, replace(seen, seeds=()))
+    if levels:
+        return Fault(
+            f"stages.{stage.name}.factors.{stage.design.unit.name}",
+            f"The stage claims untouched units, but {levels} {levels_stand}.",
+            "Use fresh levels, or give up the claim with `untouched = false`.",
+        )
+    seeds = shared_units(stage, replace(seen, levels={}))
+    if seeds:
+        message = f"{seeds.capitalize()} is also that of {seeds_owner}."
+        return Fault(f"stages.{stage.name}.seeds", message, "Space the formulas apart.")
+    return None
+
+
+def _siblings_that_come_first(protocol: Protocol, stage: Stage) -> Iterator[Stage]:
+    """Yields the other stages of the protocol whose levels `stage` cannot claim as untouched."""
+    awaited = _awaited_by(stage)
+    for sibling in protocol.stages.values():
+        if sibling is stage:
+            continue
+        is_rival_claim = sibling.design.untouched and stage.ref not in sibling.earlier
+        if sibling.ref in awaited or is_rival_claim or _opens_by_itself_before(sibling, stage, awaited):
+            yield sibling
+
+
+def _awaited_by(stage: Stage) -> dict[Ref, Stage]:
+    """Returns the stages that must be judged before this one can open, by way of `after` or of `records_from`."""
+    awaited = dict(stage.earlier)
+    unvisited = list(awaited.values())
+    while unvisited:
+        reused = unvisited.pop().reused
+        if reused is None:
+            continue
+        for other in (reused, *reused.earlier.values()):
+            if other.ref not in awaited:
+                awaited[other.ref] = other
+                unvisited.append(other)
+    return awaited
+
+
+def _opens_by_itself_before(sibling: Stage, stage: Stage, awaited: dict[Ref, Stage]) -> bool:
+    """Whether `sibling` is sure to be open before `stage`, although `stage` does not wait for it.
+
+    Nobody chooses when an imported stage opens: it does at the freeze, or with the last pass that it waits for.
+    """
+    if not isinstance(sibling.origin, Imported) or not all(ref in awaited for ref in sibling.after):
+        return False
+    if not isinstance(stage.origin, Imported):
+        return True
+    # Where one event opens two imported stages, the one that makes no claim counts as the second look. So `stage` is
+    # late only if it waits for a pass after the freeze, and no pass that `sibling` waits for can be its last.
+    waits_beyond_freeze = any(ref.protocol == stage.ref.protocol for ref in awaited)
+    never_last = [any(ref in other.earlier for other in awaited.values()) for ref in sibling.after]
+    return waits_beyond_freeze and all(never_last)
+
+
+def _nothing_is_dropped_on_the_outcome(protocol: Protocol) -> Iterator[Fault]:
+    """Finds an `exclude.when` or a `where` that looks at the value of a column that the checks use."""
+    for stage in protocol.stages.values():
+        exclude = stage.rules.exclude
+        if exclude:
+            fault = _outcome_among(looked_at(exclude.node), stage, "exclude.when")
+            if fault:
+                yield replace(fault, rule=exclude.text, span=(0, len(exclude.text)))
+        for source in stage.sources:
+            if source.where is None:
+                continue
+            # `columns` can give the outcome's column the name of a factor.
+            columns = [source.columns.get(name, name) for name in looked_at(source.where)]
+            fault = _outcome_among(columns, stage, "where")
+            if fault:
+                yield fault
+
+
+def _outcome_among(columns: Iterable[str], stage: Stage, key: str) -> Fault | None:
+    """Returns a fault for the first of the columns that the checks use, under any spelling."""
+    outcome_columns = {fold_column_name(name) for name in needs_of(stage.rules.outcome)}
+    for name in columns:
+        if fold_column_name(name) in outcome_columns:
+            return Fault(
+                f"stages.{stage.name}.{key}",
+                f"The checks use `{name}`, and dropping records on the outcome buys passes.",
+                f"Use only `finite({name})` here, or a metric that the checks do not use.",
+            )
+    return None
+
+
+def _milestones_rest_on_new_records(protocol: Protocol) -> Iterator[Fault]:
+    """Finds a milestone on a stage that judges the records of a retrospective stage again."""
+    for stage in protocol.stages.values():
+        if stage.spec.milestone and stage.reused and stage.maker.is_retrospective:
+            message = f"The records of {stage.maker.ref} are retrospective, so they cannot move a milestone."
+            yield Fault(f"stages.{stage.name}.milestone", message, "Remove it.")
+
+
+def _rules_can_pass(protocol: Protocol) -> Iterable[Fault]:
+    """Finds checks and validity rules that no records could meet."""
+    from .lint import impossible  # late, because no frozen protocol needs it
+
+    return impossible(protocol)
+
+
+RULES = (
+    # Stops a confirmation on units whose results were seen, and a freeze whose later stage could never open.
+    AdmissionRule(_units_are_fresh, stops_cheat=True),
+    # Stops a pass that is bought by dropping the records with bad results.
+    AdmissionRule(_nothing_is_dropped_on_the_outcome, stops_cheat=True),
+    # Stops results that predate the freeze from moving a milestone by way of `records_from`.
+    AdmissionRule(_milestones_rest_on_new_records, stops_cheat=True),
+    # Stops the slip of spending fresh units on a stage that must fail.
+    AdmissionRule(_rules_can_pass, stops_cheat=False),
+)

@@ -1,0 +1,77 @@
+"""The one rule for whether a stage's units were seen already.
+
+Admission, the ledger of touched levels and rehearsals all ask `shared_units`, so none can accept what another refuses.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from ..errors import listed
+from ..language.nodes import Level
+from .factors import as_number, shared_levels
+from .stage import Stage
+
+
+@dataclass(frozen=True)
+class SeenUnits:
+    """Levels and seeds for which somebody may have seen results."""
+
+    unit: str
+    """The factor that was the unit, or "" if there was none."""
+    levels: Mapping[str, Sequence[Level]]
+    """The levels of each factor, whatever its role."""
+    seeds: Collection[int]
+
+    @classmethod
+    def of_stage(cls, stage: Stage) -> SeenUnits:
+        """Returns all that opening a stage touches."""
+        return cls(stage.design.unit.name, stage.layout.levels, stage.all_seeds)
+
+
+def shared_units(stage: Stage, seen: SeenUnits, related: bool = False) -> str | None:
+    """Names the stage's units that were seen, as in "seed 3, 4" or "the seed 1003". Returns None if all are fresh.
+
+    `related` says that `seen` is of the same experiment, where the unit is the same thing whatever it is called now.
+    """
+    unit = stage.design.unit
+    seen_levels = _seen_levels_of_unit(stage, seen, related)
+    levels = shared_levels(_as_numbers(unit.levels), _as_numbers(seen_levels))
+    if levels:
+        return f"{unit.name} {listed(levels)}"
+
+    # Stops old seeds from being reached from new levels, by a formula with another offset.
+    seeds: Collection[Level]
+    if related and bool(stage.unit_seeds) != bool(seen.seeds):
+        # Only one side has formulas. On the other, the levels themselves are the seeds.
+        own_seeds = sorted(stage.unit_seeds) or unit.levels
+        seen_seeds = sorted(seen.seeds) or seen_levels
+        seeds = set(shared_levels(own_seeds, seen_seeds))
+    else:
+        seeds = stage.unit_seeds.intersection(seen.seeds) if stage.unit_seeds else ()
+    if seeds:
+        return f"the seed {listed(sorted(seeds), 4)}"
+    return None
+
+
+def _seen_levels_of_unit(stage: Stage, seen: SeenUnits, related: bool) -> Sequence[Level]:
+    """Returns the seen levels of the factor that stands for the stage's unit."""
+    # Stops `Seed` from passing for another factor than `seed`.
+    by_name = {name.casefold(): levels for name, levels in seen.levels.items()}
+    levels = by_name.get(stage.design.unit.name.casefold(), ())
+    # Stops a successor from renaming its unit to make the old levels look fresh.
+    if not levels and related and seen.unit not in stage.design.names:
+        return seen.levels.get(seen.unit, ())
+    return levels
+
+
+def _as_numbers(levels: Sequence[Level]) -> Sequence[Level]:
+    """Converts numeric text to numbers, so that "01" and 1 count as one seed. A runner would not tell them apart."""
+    if isinstance(levels, range):
+        return levels
+    converted: list[Level] = []
+    for level in levels:
+        number = as_number(level) if isinstance(level, str) else None
+        converted.append(level if number is None else number)
+    return converted
