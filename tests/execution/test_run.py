@@ -241,8 +241,8 @@ def test_a_ticket_is_issued_once_taken_once_and_not_revoked_once_taken(tmp_path)
     tickets = Tickets(tmp_path)
     queued = tickets.issue(7, "gate-a-0", 0, "test")
     assert tickets.issue(7, "gate-b-0", 0, "test") is None
-    running = queued.moved(RUNNING)
-    assert queued.moved(RUNNING) is None
+    running = queued.move_to(RUNNING)
+    assert queued.move_to(RUNNING) is None
     queued.revoke()
     assert tickets.held() == [running]
     running.revoke()

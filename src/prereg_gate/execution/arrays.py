@@ -1,142 +1,120 @@
-"""Submits runs as Slurm job arrays, through submitit.
-
-Each task is a `gate run` of one run. It takes the place of submitit's own worker, which requeues a preempted job
-unseen, and which needs files that are written only after `sbatch` has answered.
-"""
+"""Submits runs as Slurm job arrays. Each task of an array is a `gate run` of one run, which its ticket names."""
 
 from __future__ import annotations
 
 import os
 import shlex
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from pathlib import Path
-
-from submitit import SlurmExecutor
-from submitit.core.utils import FailedJobError, FailedSubmissionError
+from collections.abc import Iterator, Sequence
 
 from ..environment import CALLER_ENVIRONMENT
 from ..errors import NotNowError, counted
+from . import slurm
 from .attempt import Maker
 from .resources import Resources
-from .slurm import Cluster
 from .tickets import QUEUED, Ticket
 
-# For each resource, submitit's parameter, and the variable with which sbatch would overrule it.
-_RESOURCES = {
-    "partition": ("partition", "SBATCH_PARTITION"),
-    "account": ("account", "SBATCH_ACCOUNT"),
-    "time": ("time", "SBATCH_TIMELIMIT"),
-    "cpus": ("cpus_per_task", ""),
-    "gpus": ("gpus_per_node", "SBATCH_GPUS_PER_NODE"),
-    "memory": ("mem", "SBATCH_MEM_PER_NODE"),
-}
+# This very installation, whatever a node's PATH holds. With -P, no file of the study can stand in for a module of ours.
 _GATE = (sys.executable, "-P", "-c", "from prereg_gate.cli import main; main()")
 
 
-class _Executor(SlurmExecutor):
-    """`options` go on the command line of sbatch, where no variable and no setting overrules them."""
-
-    options: Sequence[str] = ()
-
-    def _make_submission_command(self, submission_file_path: Path) -> list[str]:
-        return ["sbatch", *self.options, str(submission_file_path)]
-
-    def submit_script(self, script: str, options: Sequence[str]) -> str:
-        self.options = options
-        return self._submit_command(script).job_id
-
-
-@contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
-    """submitit hands this process's environment to sbatch, and sbatch hands it to the jobs."""
-    ours = dict(os.environ)
-    try:
-        os.environ.clear()
-        os.environ.update(variables)
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(ours)
-
-
-@dataclass
 class Submission:
-    maker: Maker
-    cluster: Cluster
-    resources: Resources
-    keep_going: bool
-    name: str = field(default_factory=lambda: f"gate-{os.urandom(5).hex()}")
-    arrays: list[str] = field(default_factory=list)
-    submitted: int = 0
+    """The job arrays that one `gate run --on slurm` submits."""
+
+    def __init__(self, maker: Maker, cluster: slurm.Cluster, resources: Resources, keep_going: bool) -> None:
+        self.maker = maker
+        self.cluster = cluster
+        self.resources = resources
+        self.keep_going = keep_going
+        self.name = f"gate-{os.urandom(5).hex()}"
+        """What the job names of its arrays start with."""
+        self.arrays: list[str] = []
+        """The ids of the arrays that Slurm has taken."""
+        self.submitted = 0
+        """The number of runs in those arrays."""
 
     def submit(self, runs: Sequence[int]) -> None:
-        """Passes over the runs that are not due. Those that do not fit into one array go into the next."""
+        """Submits those of `runs` that are due, in as many arrays as the cluster's limit makes necessary."""
         waiting = iter(runs)
-        while tickets := self._issue(waiting):
-            try:
-                self.arrays.append(self._sbatch(tickets))
-            except (FailedJobError, FailedSubmissionError) as error:
-                for ticket in tickets:  # the job may exist all the same, if only the answer was lost
-                    ticket.revoke()
-                raise NotNowError(
-                    "slurm-refused",
-                    f"Slurm took {counted(self.submitted, 'run')}, then said: {error}",
-                    "Change the resources, or wait for room in the queue. The same command then submits the rest.",
-                ) from None
-            self.submitted += len(tickets)
+        while tickets := self._issue_tickets(waiting):
+            self._submit_array(tickets)
 
-    def _issue(self, runs: Iterator[int]) -> list[Ticket]:
-        job, spool, tickets = f"{self.name}-{len(self.arrays)}", self.maker.spool, list[Ticket]()
-        for run in runs:
-            with spool.claim(run, patience=0) as ours:
-                if ours and self.maker.is_due(run):
-                    tickets += filter(None, [spool.tickets.issue(run, job, len(tickets), self.cluster.name)])
+    def _issue_tickets(self, waiting: Iterator[int]) -> list[Ticket]:
+        """Takes runs from `waiting` until one array is full, and gives a ticket to each that is due."""
+        job_name = f"{self.name}-{len(self.arrays)}"
+        spool = self.maker.spool
+        tickets: list[Ticket] = []
+        for run in waiting:
+            with spool.claim(run, patience=0) as claimed:
+                if not claimed or not self.maker.is_due(run):
+                    continue
+                ticket = spool.tickets.issue(run, job_name, len(tickets), self.cluster.name)
+            if ticket:
+                tickets.append(ticket)
             if len(tickets) == self.cluster.array_limit:
                 break
         return tickets
 
-    def _sbatch(self, tickets: list[Ticket]) -> str:
-        logs, chosen = self.maker.spool.logs, self.resources.model_dump()
-        logs.mkdir(parents=True, exist_ok=True)
-        executor = _Executor(logs)
-        executor.update_parameters(
-            **{parameter: chosen[name] or None for name, (parameter, _) in _RESOURCES.items()},
-            additional_parameters=self.resources.sbatch,
-            signal_delay_s=0,
-            stderr_to_stdout=True,
-            use_srun=False,
-            wckey=None,
-        )
-        unwanted = {variable for name, (_, variable) in _RESOURCES.items() if chosen[name] is not None}
-        unwanted |= {"SBATCH_WAIT", "SBATCH_CLUSTERS"}
-        with _environment({name: text for name, text in CALLER_ENVIRONMENT.items() if name not in unwanted}):
-            return executor.submit_script(self._script(tickets), self._options(tickets))
+    def _submit_array(self, tickets: list[Ticket]) -> None:
+        self.maker.spool.logs.mkdir(parents=True, exist_ok=True)
+        try:
+            array_id = slurm.submit(self._script(tickets), self._options(tickets), self._environment())
+        except slurm.SubmissionError as error:
+            for ticket in tickets:  # if the job exists all the same, it now runs nothing
+                ticket.revoke()
+            raise NotNowError(
+                "slurm-refused",
+                f"Slurm took {counted(self.submitted, 'run')}, then said: {error}",
+                "Change the resources, or wait for room in the queue. The same command then submits the rest.",
+            ) from None
+        self.arrays.append(array_id)
+        self.submitted += len(tickets)
+
+    def _environment(self) -> dict[str, str]:
+        """Returns the caller's environment, less the variables of sbatch that no option can overrule."""
+        unwanted = {"SBATCH_WAIT", "SBATCH_CLUSTERS"}
+        if self.resources.gpus == 0:  # which is asked for by leaving the option out
+            unwanted.add("SBATCH_GPUS_PER_NODE")
+        return {name: value for name, value in CALLER_ENVIRONMENT.items() if name not in unwanted}
 
     def _options(self, tickets: list[Ticket]) -> list[str]:
-        """Slurm limits the tasks at a time for each array, so under such a limit the arrays take turns."""
-        job, at_once = tickets[0].job, self.resources.jobs
-        log = f"{str(self.maker.spool.logs).replace('%', '%%')}/{job}.%a.log"
-        return [
-            f"--job-name={job}",
-            f"--array=0-{len(tickets) - 1}" + (f"%{at_once}" if at_once else ""),
+        """Returns the command line of sbatch, which overrules its variables. Of two like options, the later wins."""
+        job_name = tickets[0].job
+        at_once = self.resources.jobs
+        indices = f"0-{len(tickets) - 1}"
+        if at_once:
+            indices += f"%{at_once}"
+        logs = str(self.maker.spool.logs).replace("%", "%%")
+        log = f"{logs}/{job_name}.%a.log"  # as `Ticket.log` names it
+        options = [
+            "--nodes=1",
+            "--open-mode=append",  # a job that is started again must not wipe its first log
+            *self.resources.sbatch_options(),
+            f"--job-name={job_name}",
+            f"--array={indices}",
             f"--chdir={self.maker.git.study.root}",
             f"--output={log}",
             f"--error={log}",
             "--export=ALL",
-            "--no-requeue",
-            *([f"--dependency=afterany:{self.arrays[-1]}"] if at_once and self.arrays else []),
+            "--no-requeue",  # a second try must be asked for, so that it is counted
         ]
+        if at_once and self.arrays:
+            # Slurm limits the tasks at a time for each array alone, so under such a limit the arrays take turns.
+            options.append(f"--dependency=afterany:{self.arrays[-1]}")
+        return options
 
     def _script(self, tickets: list[Ticket]) -> str:
-        """With `exec`, the job lasts until `gate` has dealt with a signal, not only until the shell has died of it."""
-        words = [*_GATE, "run", str(self.maker.stage.ref), *(["--keep-going"] if self.keep_going else [])]
-        folder, job = shlex.quote(str(self.maker.spool.tickets.folder)), tickets[0].job
+        """Returns the batch script, in which each task looks up its run and hands that run's ticket to `gate`."""
+        words = [*_GATE, "run", str(self.maker.stage.ref)]
+        if self.keep_going:
+            words.append("--keep-going")
+        runs = " ".join(str(ticket.run) for ticket in tickets)
+        folder = shlex.quote(str(self.maker.spool.tickets.folder))
+        ticket_path = f"{folder}/$gate_run/{tickets[0].job}.$SLURM_ARRAY_TASK_ID.{QUEUED}"
+        # With `exec`, the job lasts until `gate` has dealt with a signal, not only until the shell has died of it.
         return (
-            "unset SUBMITIT_EXECUTOR\n"
-            f"gate_runs=({' '.join(str(ticket.run) for ticket in tickets)})\n"
+            "#!/bin/bash\n"
+            f"gate_runs=({runs})\n"
             "gate_run=${gate_runs[$SLURM_ARRAY_TASK_ID]}\n"
-            f"exec {shlex.join(words)} --ticket {folder}/$gate_run/{job}.$SLURM_ARRAY_TASK_ID.{QUEUED}"
+            f"exec {shlex.join(words)} --ticket {ticket_path}\n"
         )

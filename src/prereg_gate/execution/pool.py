@@ -1,4 +1,4 @@
-"""Many runs side by side on this machine."""
+"""Makes many runs side by side on this machine. Each run is a process, and one thread waits for it."""
 
 from __future__ import annotations
 
@@ -17,69 +17,68 @@ from .process import Launcher, RunError, last_lines
 
 @dataclass(frozen=True)
 class Failure:
+    """A run that left no usable record: its number in the plan, the reason, and its log."""
+
     run: int
     error: RunError
     log: Path
 
-    def told(self, launcher: Launcher) -> str:
-        head = f"Run {self.run} ({label(launcher.stage.plan[self.run])}): {self.error.reason}. {self.error.detail}"
-        lines = last_lines(self.log)
-        return f"{head.rstrip()}\n{lines}\n  Its log: {self.log}" if lines else head.rstrip()
+    def describe(self, launcher: Launcher, name_log: bool = True) -> str:
+        """Says which run failed and why, with the end of its log. `name_log=False` is for a log that is not kept."""
+        levels = label(launcher.stage.plan[self.run])
+        lines = [f"Run {self.run} ({levels}): {self.error.reason}. {self.error.detail}".rstrip()]
+        log_end = last_lines(self.log)
+        if log_end:
+            lines.append(log_end)
+            if name_log:
+                lines.append(f"  Its log: {self.log}")
+        return "\n".join(lines)
+
+    told = describe  # TRANSITIONAL
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@contextmanager
-def _stop_signals() -> Iterator[None]:
-    """A closed terminal or a scheduler's SIGTERM stops the runs as Ctrl-C does."""
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
-    before = {number: signal.signal(number, signal.default_int_handler) for number in heeded}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    """Counts the cores that this process may use. In a scheduler's job, those are fewer than the machine has."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def run_many(
     launcher: Launcher,
     runs: Sequence[int],
-    one: Callable[[int], Failure | None],
+    make_run: Callable[[int], Failure | None],
     jobs: int | None,
     keep_going: bool = False,
     advance: Callable[[], None] = lambda: None,
 ) -> list[Failure]:
-    """After a failure no more runs start, unless `keep_going`. Those that have started finish."""
-    waiting, failures, errors = iter(runs), list[Failure](), list[BaseException]()
+    """Calls `make_run` for each run, `jobs` at a time, and `advance` after each. Returns the failures, in order.
 
-    def work(finished: threading.Event) -> None:
+    After a failure no more runs start, unless `keep_going`: a broken runner should not use an attempt of every run.
+    Those that have started finish.
+    """
+    waiting = iter(runs)  # shared by the threads, each of which takes the next run when it is free
+    failures: list[Failure] = []
+    errors: list[BaseException] = []
+
+    def should_stop() -> bool:
+        if errors or launcher.children.stopping.is_set():
+            return True
+        return bool(failures) and not keep_going
+
+    def work() -> None:
         try:
             for run in waiting:
-                if errors or launcher.children.stopping.is_set() or (failures and not keep_going):
+                if should_stop():
                     break
-                if failure := one(run):
+                failure = make_run(run)
+                if failure:
                     failures.append(failure)
                 advance()
         except BaseException as error:
             errors.append(error)
-        finally:
-            finished.set()
 
-    workers = [threading.Event() for _ in range(min(jobs or cores(), len(runs)))]
-    with _stop_signals():
-        for finished in workers:
-            threading.Thread(target=work, args=(finished,), daemon=True).start()
-        try:
-            for finished in workers:
-                finished.wait()
-        except KeyboardInterrupt:
-            launcher.children.stop()
-            for finished in workers:
-                finished.wait()
-            raise
+    _run_in_threads(work, count=min(jobs or cores(), len(runs)), on_interrupt=launcher.children.stop)
     if errors:
         raise errors[0]
     return sorted(failures, key=lambda failure: failure.run)
@@ -88,15 +87,59 @@ def run_many(
 def run_unrecorded(
     launcher: Launcher, runs: Sequence[int], logs: Path, jobs: int | None, advance: Callable[[], None]
 ) -> tuple[dict[int, dict[str, Any]], list[Failure]]:
-    """The metrics of runs that are no evidence: rehearsals and reruns."""
+    """Makes runs that are no evidence, for rehearsals and reruns. Returns each run's metrics, and the failures."""
     metrics = {}
 
-    def one(run: int) -> Failure | None:
+    def make_run(run: int) -> Failure | None:
+        log = logs / f"{run:04}.log"
         try:
-            metrics[run] = launcher.execute(run, logs / f"{run:04}.log")
+            metrics[run] = launcher.execute(run, log)
         except RunError as error:
-            return Failure(run, error, logs / f"{run:04}.log")
+            return Failure(run, error, log)
         return None
 
-    failures = run_many(launcher, runs, one, jobs, advance=advance)
+    failures = run_many(launcher, runs, make_run, jobs, advance=advance)
     return dict(sorted(metrics.items())), failures
+
+
+def _run_in_threads(work: Callable[[], None], count: int, on_interrupt: Callable[[], None]) -> None:
+    """Calls `work` in `count` threads, and waits for them all.
+
+    It waits after an interruption too, so that each thread can note what became of its run. It waits on events, since
+    an interrupted `Thread.join` can leave a running thread marked as ended.
+    """
+
+    def work_and_report(finished: threading.Event) -> None:
+        try:
+            work()
+        finally:
+            finished.set()
+
+    endings = [threading.Event() for _ in range(count)]
+    with _signals_as_interrupts():
+        for finished in endings:
+            threading.Thread(target=work_and_report, args=(finished,), daemon=True).start()
+        try:
+            for finished in endings:
+                finished.wait()
+        except KeyboardInterrupt:
+            on_interrupt()
+            for finished in endings:
+                finished.wait()
+            raise
+
+
+@contextmanager
+def _signals_as_interrupts() -> Iterator[None]:
+    """Makes a closed terminal or a scheduler's SIGTERM stop the runs as Ctrl-C does."""
+    old_handlers = {}
+    for name in ("SIGTERM", "SIGHUP"):
+        number = getattr(signal, name, None)
+        # A signal that the caller ignores, as `nohup` does, stays ignored.
+        if number is not None and signal.getsignal(number) != signal.SIG_IGN:
+            old_handlers[number] = signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number, handler in old_handlers.items():
+            signal.signal(number, handler)

@@ -1,29 +1,67 @@
-"""Git's plumbing, through GitPython's command wrapper, shielded from the user's and a stranger's settings."""
+"""Runs git's plumbing through GitPython's command wrapper, shielded from the user's and a stranger's settings.
+
+What happened is read from exit codes and from the output that git keeps stable for scripts. Git's messages are only
+passed on to people.
+"""
 
 from __future__ import annotations
 
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
 
 from ..environment import CALLER_ENVIRONMENT
 from ..errors import NotNowError
 from .study import Study
 
-_KEPT = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_CONFIG_", "GIT_EXEC_PATH", "GIT_SSH", "GIT_SSL_", "GIT_PYTHON_")
-_ENVIRONMENT = {
+if TYPE_CHECKING:
+    from git.cmd import Git as Command
+
+# Git sees only those of the caller's GIT_* variables that start with one of these. Inside a hook, the others point at
+# another index or repository.
+_ALLOWED_VARIABLES = (
+    "GIT_AUTHOR_",
+    "GIT_COMMITTER_",
+    "GIT_CONFIG_",
+    "GIT_EXEC_PATH",
+    "GIT_SSH",
+    "GIT_SSL_",
+    "GIT_PYTHON_",
+)
+_VARIABLES = {
+    # A replacement object or a graft could hide the commit in which evidence first stood.
     "GIT_NO_REPLACE_OBJECTS": "1",
     "GIT_GRAFT_FILE": os.devnull + "/none",
+    # A command that only reads must not take the index from under the user.
     "GIT_OPTIONAL_LOCKS": "0",
+    # Output is read whole, so a flush after each line would only cost time.
     "GIT_FLUSH": "0",
 }
-_SETTINGS = ("core.fsmonitor=false", f"core.hooksPath={os.devnull}", "core.safecrlf=false", "protocol.ext.allow=never")
+_SETTINGS = (
+    # Auditing a stranger's repository must not run a program that its settings name.
+    *("-c", "core.fsmonitor=false"),
+    *("-c", f"core.hooksPath={os.devnull}"),
+    *("-c", "protocol.ext.allow=never"),
+    # Evidence is compared in LF form, so a change of line ends is no reason to refuse a file.
+    *("-c", "core.safecrlf=false"),
+)
+
+
+class NoGitError(NotNowError):
+    """Git is not installed, or the study is in no repository."""
+
+    def __init__(self, message: str, remedy: str) -> None:
+        super().__init__("no-git", message, remedy)
 
 
 class GitError(NotNowError):
+    """A git command failed. The message holds what git said."""
+
     def __init__(self, command: str, output: str) -> None:
         super().__init__(
             "git-failed",
@@ -39,97 +77,153 @@ def run_git(
     accept: tuple[int, ...] = (0,),
     variables: dict[str, str] | None = None,
 ) -> bytes:
-    for name in CALLER_ENVIRONMENT:
-        # Inside a hook, these point at another index or repository.
-        if name.startswith("GIT_") and not name.startswith(_KEPT):
-            os.environ.pop(name, None)
-    if not shutil.which("git"):
-        raise NotNowError("no-git", "git is not on the PATH.", "Install git.")
-    os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
-    from git.cmd import Git as Command
+    """Runs one git command in `folder`, and returns its output.
 
-    with ExitStack() as stack:
-        source = None
-        if feed is not None:
-            source = stack.enter_context(tempfile.TemporaryFile())
-            source.write(feed)
-            source.seek(0)
-        status, output, errors = Command(folder).execute(
-            ["git", *(word for setting in _SETTINGS for word in ("-c", setting)), *words],
+    `feed` is its input, and `variables` are added to its environment. An exit code outside `accept` is a GitError.
+    """
+    command = _load_wrapper()(folder)
+    with _as_file(feed) as source:
+        status, output, errors = command.execute(
+            ["git", *_SETTINGS, *words],
             istream=source,
-            env=_ENVIRONMENT | (variables or {}),
+            env=_VARIABLES | (variables or {}),
             with_extended_output=True,
             with_exceptions=False,
             stdout_as_string=False,
             strip_newline_in_stdout=False,
         )
     if status not in accept:
-        raise GitError(next(word for word in words if word[0] != "-" and "=" not in word), errors)
+        raise GitError(_subcommand(words), errors)
     return bytes(output)
 
 
-def fields(output: bytes) -> list[str]:
+@cache
+def _load_wrapper() -> type[Command]:
+    """Prepares this process for git, once, and returns GitPython's wrapper, whose import is slow."""
+    if not shutil.which("git"):
+        raise NoGitError("git is not on the PATH.", "Install git.")
+    # GitPython hands this process's environment to git. It can add variables, but not take any away.
+    for name in CALLER_ENVIRONMENT:
+        if name.startswith("GIT_") and not name.startswith(_ALLOWED_VARIABLES):
+            os.environ.pop(name, None)
+    os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
+    from git.cmd import Git as Command
+
+    return Command
+
+
+@contextmanager
+def _as_file(data: bytes | None) -> Iterator[BinaryIO | None]:
+    """Holds `data` in a temporary file, which is the only kind of input that GitPython takes."""
+    if data is None:
+        yield None
+        return
+    with tempfile.TemporaryFile() as file:
+        file.write(data)
+        file.seek(0)
+        yield file
+
+
+def _subcommand(words: Sequence[str]) -> str:
+    """Returns the first word that is neither an option nor a setting."""
+    return next(word for word in words if not word.startswith("-") and "=" not in word)
+
+
+def split_at_nul(output: bytes) -> list[str]:
+    """Splits the output of a command that was given `-z` into its fields."""
     return os.fsdecode(output).split("\0")[:-1]
 
 
-def joined(paths: Iterable[str]) -> bytes:
+def join_with_nul(paths: Iterable[str]) -> bytes:
+    """Joins paths into the input of a command that is given `-z`."""
     return os.fsencode("".join(f"{path}\0" for path in paths))
 
 
+fields = split_at_nul  # TRANSITIONAL
+joined = join_with_nul  # TRANSITIONAL
+
+
+def _has_repository(folder: Path) -> bool:
+    """Tells whether `folder` has a `.git` of its own. In a linked worktree or a submodule, that is a file."""
+    return os.path.isfile(folder / ".git") or os.path.lexists(folder / ".git" / "HEAD")
+
+
 class Git:
-    """Commands run at the repository's root, and their paths start there."""
+    """The repository that holds a study. Commands run at the repository's root, and their paths start there."""
+
+    top: Path
+    """The root of the work tree."""
+    prefix: str
+    """The study's folder from the root, with a slash at its end. Empty if the study is at the root."""
+    own_dir: Path
+    """The git folder of this worktree alone, which holds its HEAD and its index."""
+    private: Path
+    """The tool's own folder: shared by all worktrees, and out of reach of `git clean`."""
+    shallow: bool
+    """Whether this clone lacks part of its history."""
 
     def __init__(self, study: Study) -> None:
-        self.study = study
         queries = ("--is-shallow-repository", "--show-toplevel", "--git-dir", "--git-common-dir", "--show-prefix")
         try:
             output = run_git(study.root, "rev-parse", "--path-format=absolute", *queries)
-        except GitError as error:
-            if "not a git repository" not in error.message:
-                raise
-            raise NotNowError(
-                "no-git", f"{study.root} is not in a git repository.", "Run `git init` and commit the study."
+        except GitError:
+            if any(_has_repository(folder) for folder in (study.root, *study.root.parents)):
+                raise  # git will not use the repository, and says why
+            raise NoGitError(
+                f"{study.root} is not in a git repository.", "Run `git init` and commit the study."
             ) from None
-        shallow, top, own, common, self.prefix = os.fsdecode(output).split("\n")[:5]
-        self.shallow, self.top, self.own_dir = shallow == "true", Path(top), Path(own)
-        self.private = Path(common) / "gate"
-        """The tool's own folder: shared by all worktrees, and out of reach of `git clean`."""
+        shallow, top, own_dir, common_dir, prefix = os.fsdecode(output).split("\n")[: len(queries)]
+        self.study = study
+        self.top = Path(top)
+        self.prefix = prefix
+        self.own_dir = Path(own_dir)
+        self.private = Path(common_dir) / "gate"
+        self.shallow = shallow == "true"
 
     def __call__(self, *words: str, feed: bytes | None = None, accept: tuple[int, ...] = (0,)) -> bytes:
+        """Runs one git command at the repository's root, as `run_git` does."""
         return run_git(self.top, *words, feed=feed, accept=accept)
 
     def resolve(self, revision: str) -> str:
-        """The commit's id, or nothing."""
+        """Returns the id of the commit that `revision` names, or "" if it names none."""
         words = ("rev-parse", "--quiet", "--verify", "--end-of-options", f"{revision}^{{commit}}")
         return self(*words, accept=(0, 1, 128)).decode().strip()
 
     def from_top(self, path: str) -> str:
-        return (
-            os.path.normpath(self.prefix + path).replace(os.sep, "/") if path.startswith("..") else self.prefix + path
-        )
+        """Turns a path from the study's folder into one from the repository's root."""
+        if path.startswith(".."):
+            return os.path.normpath(self.prefix + path).replace(os.sep, "/")
+        return self.prefix + path
 
     def from_study(self, path: str) -> str:
-        return (
-            path.removeprefix(self.prefix)
-            if path.startswith(self.prefix)
-            else os.path.relpath(path, self.prefix).replace(os.sep, "/")
-        )
+        """Turns a path from the repository's root into one from the study's folder."""
+        if path.startswith(self.prefix):
+            return path.removeprefix(self.prefix)
+        return os.path.relpath(path, self.prefix).replace(os.sep, "/")
 
     def blobs(self, ids: Iterable[str]) -> dict[str, bytes]:
-        """The content of each object that exists, from one process."""
-        wanted = "".join(f"{each}\n" for each in dict.fromkeys(ids)).encode()
-        output, at, found = self("cat-file", "--batch", "--buffer", feed=wanted) if wanted else b"", 0, {}
-        while at < len(output):
-            end = output.index(b"\n", at)
-            name, *header = output[at:end].decode().split()
-            at = end + 1
-            if len(header) == 2:
-                found[name] = output[at : at + int(header[1])]
-                at += int(header[1]) + 1
-        return found
+        """Returns the content of each of these objects that exists, by its id. One process reads them all."""
+        request = "".join(f"{object_id}\n" for object_id in dict.fromkeys(ids))
+        if not request:
+            return {}
+        # Each answer is "<id> <type> <size>\n<content>\n", or else "<id> missing\n".
+        output = self("cat-file", "--batch", "--buffer", feed=request.encode())
+        contents = {}
+        position = 0
+        while position < len(output):
+            header_end = output.index(b"\n", position)
+            header = output[position:header_end].decode().split()
+            position = header_end + 1
+            if len(header) == 3:
+                object_id, _, size = header
+                content_end = position + int(size)
+                contents[object_id] = output[position:content_end]
+                position = content_end + 1
+        return contents
 
     def tree(self, commit: str, paths: Iterable[str]) -> Iterator[tuple[str, str]]:
-        """Each file under `paths` in a commit, with its id."""
-        for line in fields(self("--literal-pathspecs", "ls-tree", "-r", "-z", commit, "--", *paths)):
-            header, _, path = line.partition("\t")
+        """Yields the path and the blob id of each file under `paths` in a commit."""
+        output = self("--literal-pathspecs", "ls-tree", "-r", "-z", commit, "--", *paths)
+        for entry in split_at_nul(output):  # "<mode> <type> <id>\t<path>"
+            header, _, path = entry.partition("\t")
             yield path, header.rpartition(" ")[2]

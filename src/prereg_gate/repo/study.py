@@ -1,4 +1,8 @@
-"""A study's folder. No read or write leaves the repository, whatever its links say."""
+"""Reads and writes a study's folder.
+
+No read or write leaves the repository or enters `.git`, whatever its links say. Otherwise a stranger's study could have
+an audit show the auditor's own files, or overwrite them. Paths start at the study's folder, and use forward slashes.
+"""
 
 from __future__ import annotations
 
@@ -13,11 +17,14 @@ from ..errors import InvalidError
 from ..evidence.history import lf
 from ..evidence.layout import is_evidence
 
-SMALL = 1 << 15
-_FLAGS = os.O_RDONLY | sum(getattr(os, name, 0) for name in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
+SMALL = 1 << 15  # a file of fewer bytes than this is read in one call
+# A link is followed only after it has been checked, and a named pipe must not make a command wait for ever.
+_READ_FLAGS = os.O_RDONLY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
 
 class OutsideError(InvalidError):
+    """A path leads out of the repository, or into `.git`."""
+
     def __init__(self, path: str) -> None:
         super().__init__(
             "path-outside",
@@ -27,19 +34,28 @@ class OutsideError(InvalidError):
 
 
 def find_root(start: Path) -> Path | None:
-    """The nearest folder with protocols/; failing that, one whose protocols are gone and whose locks remain."""
+    """Returns the nearest folder, from `start` upwards, that holds a study."""
     folders = [start, *start.parents]
-    found = next((folder for folder in folders if (folder / "protocols").is_dir()), None)
-    return found or next((folder for folder in folders if any(folder.glob("gates/*/lock.json"))), None)
+    for folder in folders:
+        if (folder / "protocols").is_dir():
+            return folder
+    # Deleting protocols/ must not hide a study whose locks remain.
+    for folder in folders:
+        if any(folder.glob("gates/*/lock.json")):
+            return folder
+    return None
 
 
 class Study:
+    """A study's folder, which is the one that holds protocols/ and gates/."""
+
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
-        self._folders: dict[str, str] = {}
+        self._real_folders: dict[str, str] = {}  # resolving a folder costs more than reading a small file in it
 
     @classmethod
     def find(cls, start: Path) -> Study:
+        """Returns the study that `start` is in."""
         root = find_root(start.resolve())
         if root is None:
             raise InvalidError(
@@ -51,42 +67,44 @@ class Study:
 
     @cached_property
     def top(self) -> Path:
-        return next((folder for folder in (self.root, *self.root.parents) if (folder / ".git").exists()), self.root)
+        """The root of the repository, or the study's own folder if it is in none."""
+        for folder in (self.root, *self.root.parents):
+            if (folder / ".git").exists():
+                return folder
+        return self.root
 
     def real(self, path: str) -> str:
-        """Where `path` leads, through any links."""
+        """Returns the absolute path to which `path` leads through any links, or raises OutsideError."""
         if "\0" in path:
             raise OutsideError(path)
-        real = Path(os.path.realpath(self.root / path))
-        if not real.is_relative_to(self.top) or ".git" in (part.lower() for part in real.relative_to(self.top).parts):
+        target = Path(os.path.realpath(self.root / path))
+        if not target.is_relative_to(self.top):
             raise OutsideError(path)
-        return str(real)
+        # In any case of letters, since some file systems take `.GIT` for `.git`.
+        if any(part.lower() == ".git" for part in target.relative_to(self.top).parts):
+            raise OutsideError(path)
+        return str(target)
 
-    def _descriptor(self, path: str) -> int | None:
-        folder, _, name = path.rpartition("/")
-        if folder not in self._folders:
-            self._folders[folder] = self.real(folder)
-        try:
-            try:
-                return os.open(f"{self._folders[folder]}/{name}", _FLAGS)
-            except (OSError, ValueError):
-                return os.open(self.real(path), _FLAGS)
-        except PermissionError:
-            raise
-        except OSError:
-            return None
+    def is_file(self, path: str) -> bool:
+        """Tells whether `path` leads to a regular file."""
+        return os.path.isfile(self.real(path))
 
     def open(self, path: str) -> BinaryIO | None:
-        """None if there is no regular file."""
-        descriptor = self._descriptor(path)
-        if descriptor is not None and not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        """Opens a file for reading. Returns None if there is no regular file."""
+        descriptor = self._open_descriptor(path)
+        if descriptor is None:
+            return None
+        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
             os.close(descriptor)
             return None
-        return None if descriptor is None else open(descriptor, "rb", buffering=0)
+        return open(descriptor, "rb", buffering=0)
 
-    def start(self, path: str) -> bytes | None:
-        """The first SMALL bytes, in three system calls. For most files that is all there is."""
-        descriptor = self._descriptor(path)
+    def read_start(self, path: str) -> bytes | None:
+        """Returns a file's first SMALL bytes, or None if there is no file.
+
+        It takes three system calls, and for most files that is all there is to read.
+        """
+        descriptor = self._open_descriptor(path)
         if descriptor is None:
             return None
         try:
@@ -97,84 +115,122 @@ class Study:
             os.close(descriptor)
 
     def read(self, path: str) -> bytes | None:
-        data = self.start(path)
-        if data is None or len(data) < SMALL or (file := self.open(path)) is None:
-            return data
+        """Returns a file's content, or None if there is no file."""
+        start = self.read_start(path)
+        if start is None or len(start) < SMALL:
+            return start
+        file = self.open(path)
+        if file is None:
+            return start
         with file:
             return file.read()
 
-    def is_file(self, path: str) -> bool:
-        return os.path.isfile(self.real(path))
+    def _open_descriptor(self, path: str) -> int | None:
+        """Opens whatever `path` leads to. Returns None if it leads nowhere."""
+        folder, _, name = path.rpartition("/")
+        if folder not in self._real_folders:
+            self._real_folders[folder] = self.real(folder)
+        try:
+            return os.open(f"{self._real_folders[folder]}/{name}", _READ_FLAGS)
+        except (OSError, ValueError):
+            pass  # it may be a link, which needs the full check
+        try:
+            return os.open(self.real(path), _READ_FLAGS)
+        except PermissionError:
+            raise  # a file that may not be read is not a missing one
+        except OSError:
+            return None
 
     def walk(self, base: str, depth: int = 200, enter: Callable[[str], bool] = lambda _: True) -> Iterator[str]:
-        """The files at or under `base`. A link that leads outside is listed, and refused when it is read."""
-        real = self.real(base)
-        if not os.path.isdir(real):
-            yield from [base] if os.path.isfile(real) else []
+        """Yields the files at or under `base`, down to `depth` levels, in the folders that `enter` accepts.
+
+        A link that leads outside is listed, so that it is refused when it is read and not passed over in silence.
+        """
+        real_base = self.real(base)
+        if os.path.isfile(real_base):
+            yield base
+        if not os.path.isdir(real_base) or not depth:
             return
-        stack: list[tuple[str, str, int, tuple[str, ...]]] = (
-            [(f"{base}/" if base not in ("", ".") else "", real, depth, (real,))] if depth else []
-        )
-        while stack:
-            prefix, folder, left, above = stack.pop()
-            with os.scandir(folder) as entries:
+        base_prefix = "" if base in ("", ".") else f"{base}/"
+        # For each folder to list: what its paths start with, and the real folders from `base` down to itself.
+        pending: list[tuple[str, tuple[str, ...]]] = [(base_prefix, (real_base,))]
+        while pending:
+            prefix, trail = pending.pop()
+            with os.scandir(trail[-1]) as entries:
                 for entry in entries:
-                    path = prefix + entry.name
                     if entry.name == ".git":
                         continue
+                    path = prefix + entry.name
                     if not entry.is_dir():
                         yield path
-                    elif left > 1 and enter(path):
-                        try:
-                            target = self.real(path) if entry.is_symlink() else entry.path
-                        except OutsideError:
-                            yield path
-                            continue
-                        if target not in above:
-                            stack.append((f"{path}/", target, left - 1, (*above, target)))
+                        continue
+                    if len(trail) >= depth or not enter(path):
+                        continue
+                    try:
+                        target = self.real(path) if entry.is_symlink() else entry.path
+                    except OutsideError:
+                        yield path
+                        continue
+                    if target not in trail:  # a link to a folder above it would never end
+                        pending.append((f"{path}/", (*trail, target)))
 
     def protocol_ids(self) -> list[str]:
-        names = (path.removeprefix("protocols/") for path in self.walk("protocols", 1))
-        return sorted(
-            name.removesuffix(".toml") for name in names if name.endswith(".toml") and not name.startswith(".")
-        )
-
-    def _is_plain(self, path: str) -> bool:
-        return not os.path.islink(self.root / path)
+        """Returns the names of the files in protocols/, without `.toml`, in order."""
+        ids = []
+        for path in self.walk("protocols", depth=1):
+            name = path.removeprefix("protocols/")
+            if name.endswith(".toml") and not name.startswith("."):
+                ids.append(name.removesuffix(".toml"))
+        return sorted(ids)
 
     def evidence(self, depth: int = 6) -> dict[str, bytes]:
-        """The files under gates/, in LF form."""
-        found = {}
-        for path in self.walk("gates", depth, self._is_plain) if self._is_plain("gates") else ():
+        """Returns the evidence under gates/, in LF form.
+
+        A linked folder is not entered: git holds only the link, so what lies behind it has no history.
+        """
+        if not self._is_not_link("gates"):
+            return {}
+        files = {}
+        for path in self.walk("gates", depth, enter=self._is_not_link):
+            if not is_evidence(path):
+                continue
             try:
-                data = self.read(path) if is_evidence(path) else None
+                data = self.read(path)
             except OutsideError:
-                data = b""
+                data = b""  # so that it counts as changed evidence, and stops no audit
             if data is not None:
-                found[path] = lf(data)
-        return found
+                files[path] = lf(data)
+        return files
+
+    def _is_not_link(self, path: str) -> bool:
+        return not os.path.islink(self.root / path)
 
     def check_writable(self, path: str) -> None:
+        """Raises OutsideError if the way to the folder of `path` passes through any link."""
         folder = path.rpartition("/")[0]
         if self.real(folder) != os.path.normpath(self.root / folder):
             raise OutsideError(folder)
 
     def write(self, path: str, data: bytes) -> None:
+        """Writes a file as `write_whole` does. Ask `check_writable` first."""
         write_whole(self.root / path, data)
 
 
 def write_whole(path: Path, data: bytes, durable: bool = False) -> None:
-    """The file appears complete or not at all, and a link in its place is replaced, not followed."""
-    scratch = f"{path.parent}/.{os.urandom(6).hex()}.part"
+    """Writes a file so that it appears complete or not at all. A link in its place is replaced, not followed.
+
+    With `durable`, the content reaches the disk before the file appears.
+    """
     if not os.path.isdir(path.parent):
         path.parent.mkdir(parents=True, exist_ok=True)
+    partial = f"{path.parent}/.{os.urandom(6).hex()}.part"
     try:
-        with open(scratch, "xb") as file:
+        with open(partial, "xb") as file:
             file.write(data)
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        os.replace(scratch, path)
+        os.replace(partial, path)
     except BaseException:
-        Path(scratch).unlink(missing_ok=True)
+        Path(partial).unlink(missing_ok=True)
         raise
