@@ -9,7 +9,7 @@ demo: .venv/core
 	$(BIN)/gate demo
 
 test: .venv/test
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m pytest -q -n auto --dist worksteal
 
 test-slurm: .venv/test
 	tests/slurm/cluster $(BIN)/python -m pytest -q tests/slurm

@@ -82,6 +82,8 @@ class Lab:
         lab = cls(Path(repository) / inside)
         lab.path.mkdir(parents=True, exist_ok=True)
         cls(repository).git("init", "--quiet", "--initial-branch=main")
+        for sample in Path(repository).glob(".git/hooks/*.sample"):  # tests copy repositories by the hundred
+            sample.unlink()
         return lab.save({"README.md": "Notes.\n"})
 
     def __truediv__(self, name):

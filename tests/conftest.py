@@ -1,11 +1,35 @@
+"""The fixtures that all folders share, and two steps that make the suite faster."""
+
+import compileall
+import os
 import shutil
+import tempfile
 
 import pytest
-from builder import Lab
+from builder import ENVIRONMENT, PROJECT, Lab
+
+MEMORY_DISK = "/dev/shm"
+
+
+def pytest_configure(config):
+    if not hasattr(config, "workerinput"):  # once, and not in each of xdist's workers
+        # Where Python is told to write no bytecode, each fresh `gate` would compile every edited module again.
+        compileall.compile_dir(PROJECT / "src", quiet=2)
+    if "TMPDIR" not in os.environ and _has_memory_disk():
+        os.environ["TMPDIR"] = ENVIRONMENT["TMPDIR"] = tempfile.tempdir = MEMORY_DISK
+
+
+def _has_memory_disk():
+    """Tells whether temporary folders can be kept in memory. Tests need room there, and run scripts from them."""
+    if not os.access(MEMORY_DISK, os.W_OK):
+        return False
+    disk = os.statvfs(MEMORY_DISK)
+    return disk.f_bavail * disk.f_frsize > 2 << 30 and not disk.f_flag & os.ST_NOEXEC
 
 
 @pytest.fixture
 def lab(tmp_path):
+    """A repository with one commit, and no study yet."""
     return Lab.create(tmp_path / "lab")
 
 

@@ -25,8 +25,19 @@ from functools import cache
 
 TIMEOUT = 300  # seconds after which a command is taken to hang
 WRITING_GIT = {"fast-import", "update-ref", "update-index"}
-# Libraries that the package imports inside functions, so that walking its modules does not load them.
-LATE_LIBRARIES = ("concurrent.futures.thread", "difflib", "filelock", "git", "jsonschema", "scipy.special")
+# Libraries that the package imports inside functions, so that walking its modules does not load them. Each makes
+# every fork slower, so large ones that few commands need are left out.
+LATE_LIBRARIES = (
+    "concurrent.futures.thread",
+    "difflib",
+    "encodings.utf_8_sig",
+    "filelock",
+    "git",
+    "jsonschema",
+    "pathspec",
+    "scipy.special",
+    "statistics",
+)
 # The interpreter and these libraries read such variables once, as they start, so a fork would not heed them.
 START_UP_VARIABLES = ("PYTHON", "LANG", "LC_", "MPL", "OPENBLAS_", "GIT_PYTHON_")
 

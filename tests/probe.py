@@ -59,4 +59,4 @@ def records(lab):
 
 
 def attempts(lab):
-    return [(each["outcome"], each["reason"]) for each in _committed(lab, "attempts")]
+    return [(attempt["outcome"], attempt["reason"]) for attempt in _committed(lab, "attempts")]

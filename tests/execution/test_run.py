@@ -84,8 +84,8 @@ child = subprocess.Popen(["sh", "-c", "trap '' TERM; sleep 600"])
 pathlib.Path({str(tmp_path / "child")!r}).write_text(str(child.pid))
 child.wait()
 """
-    lab.freeze(pilot_with("timeout = 3")).gate("run", "pilot", "-j1", status=4, HOOK=hook)
-    assert attempts(lab) == [("failed", "timed out after 3 s")]
+    lab.freeze(pilot_with("timeout = 1.5")).gate("run", "pilot", "-j1", status=4, HOOK=hook)
+    assert attempts(lab) == [("failed", "timed out after 1.5 s")]
     wait_for(lambda: not is_alive((tmp_path / "child").read_text()))
 
 
@@ -235,6 +235,13 @@ def test_faults_in_slurm_settings_are_named(tmp_path, text, told):
     (tmp_path / "slurm.toml").write_text(text)
     with pytest.raises(InvalidError, match=told):
         load_resources(tmp_path / "slurm.toml", {})
+
+
+def test_slurm_settings_become_options_of_sbatch(tmp_path):
+    settings = 'cpus = 2\ngpus = 0\njobs = 4\nsbatch = { exclusive = true, hold = false, nice = 1, mem = "1G" }'
+    (tmp_path / "slurm.toml").write_text(settings)
+    resources = load_resources(tmp_path / "slurm.toml", {"memory": "16G", "cpus": None})
+    assert resources.sbatch_options() == ["--exclusive", "--nice=1", "--mem=16G", "--cpus-per-task=2"]
 
 
 def test_a_ticket_is_issued_once_taken_once_and_not_revoked_once_taken(tmp_path):

@@ -1,5 +1,6 @@
 """A built wheel does the whole job away from the checkout."""
 
+import compileall
 import subprocess
 import sys
 import zipfile
@@ -14,6 +15,7 @@ def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder], cwd=PROJECT, check=True)
     zipfile.ZipFile(next(folder.glob("*.whl"))).extractall(folder / "site")
+    compileall.compile_dir(folder / "site", quiet=1)  # as pip does
     variables = {"PYTHONPATH": str(folder / "site")}
     where = [sys.executable, "-c", "import prereg_gate; print(prereg_gate.__file__)"]
     assert subprocess.check_output(where, env=variables, cwd=folder, text=True).startswith(str(folder))
