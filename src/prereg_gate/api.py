@@ -13,7 +13,7 @@ from .engine.result import Result
 from .errors import InvalidError, NewerFormatError
 from .language.revisions import CURRENT, REVISIONS, Revision
 from .protocol.parse import decode
-from .protocol.stage import Protocol, Ref, path_of
+from .protocol.stage import Protocol, Ref, Stage, path_of
 from .records.importing import designs, import_rows
 from .repo.drafts import Drafts
 
@@ -85,35 +85,48 @@ class _ProtocolFolder:
         return REVISIONS.get(number)
 
 
-def _frame_rows(frame: Any) -> list[dict[str, Any]]:
-    """A named index is a column. Single-precision cells stay so, to be read as they print."""
-    frame = frame.reset_index() if any(name not in (None, *frame.columns) for name in frame.index.names) else frame
-    columns = [
-        list(cells.array) if str(cells.dtype).lower() == "float32" else cells.tolist() for _, cells in frame.items()
-    ]
-    return [dict(zip(frame.columns, row, strict=True)) for row in zip(*columns, strict=True)]
-
-
 def evaluate(
     protocol: Protocol,
     stage: str,
     rows: Iterable[Mapping[str, Any]],
     earlier: Mapping[str, Result] | None = None,
 ) -> Evaluation:
-    """Judges `rows`, which are dicts of factors and metrics (or a pandas DataFrame), and records nothing."""
+    """Judges `rows`, which are dicts of factors and metrics (or a pandas DataFrame), and records nothing.
+
+    `earlier` has the results of the stages whose values this one's rules use, by their names.
+    """
     if not isinstance(protocol, Protocol) or not isinstance(rows, Iterable):
-        raise InvalidError(
-            "usage", "`evaluate` takes a protocol, a stage's name and rows.", "Call `load_protocol` first."
-        )
+        message = "`evaluate` takes a protocol, a stage's name and rows."
+        raise InvalidError("usage", message, "Call `load_protocol` first.")
     chosen = protocol.stage(stage.removeprefix(f"{protocol.id}/"))
-    others = [*(each.layout for each in protocol.stages.values() if each is not chosen), *designs(protocol.used)]
-    table = import_rows(chosen, _frame_rows(rows) if hasattr(rows, "reset_index") else list(rows), others)
-    columns = table.columns()
-    table.require_complete("Pass one row for each combination of the factors.")
-    results: dict[Ref, Result] = {
-        ref: result
-        for ref in chosen.earlier
-        for name, result in (earlier or {}).items()
-        if name in (ref.stage, str(ref))
-    }
-    return Evaluation.model_construct(**dict(judge(chosen, columns, results, {})))
+    # The rows of the other stages, and of development, may be among those that are given.
+    others = designs(protocol.used)
+    others += [other.layout for other in protocol.stages.values() if other is not chosen]
+    is_data_frame = hasattr(rows, "reset_index")
+    records = import_rows(chosen, _data_frame_rows(rows) if is_data_frame else list(rows), others)
+    columns = records.columns()
+    records.require_complete("Pass one row for each combination of the factors.")
+    result = judge(chosen, columns, _results_by_ref(chosen, earlier or {}), {})
+    return Evaluation.model_construct(**dict(result))
+
+
+def _data_frame_rows(frame: Any) -> list[dict[str, Any]]:
+    """Returns the rows of a pandas DataFrame. A named index counts as a column."""
+    if any(name not in (None, *frame.columns) for name in frame.index.names):
+        frame = frame.reset_index()
+    columns = []
+    for _, cells in frame.items():
+        # Single-precision cells stay so, to be read as they print: 0.7, and not 0.699999988.
+        is_single_precision = str(cells.dtype).lower() == "float32"
+        columns.append(list(cells.array) if is_single_precision else cells.tolist())
+    return [dict(zip(frame.columns, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
+def _results_by_ref(stage: Stage, results: Mapping[str, Result]) -> dict[Ref, Result]:
+    """Matches results, given under a stage's bare or full name, to the stages that `stage` comes after."""
+    by_ref = {}
+    for ref in stage.earlier:
+        for name, result in results.items():
+            if name in (ref.stage, str(ref)):
+                by_ref[ref] = result
+    return by_ref

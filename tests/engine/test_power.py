@@ -6,9 +6,10 @@ from rules import load, normal, rows_of, stage
 from scipy import stats
 
 from prereg_gate import GateError
-from prereg_gate.engine import population
+from prereg_gate.engine.assumptions import from_assumptions
+from prereg_gate.engine.population import from_pilot
 from prereg_gate.engine.power import power
-from prereg_gate.records.importing import import_rows
+from prereg_gate.records.importing import pick_rows
 
 SIX = {"seed": range(6)}
 ARMS = {"arm": ["a", "b"], "seed": range(6)}
@@ -17,13 +18,13 @@ GAIN = 'x[arm == "b"] - x[arm == "a"]'
 
 def assuming(check, *assumed, factors=SIX, correlation=0, simulations=10_000, **keys):
     planned = load(s=stage(check, factors, **keys)).stage("s")
-    return power(planned, population.from_assumptions(planned, assumed, correlation), {}, "", simulations, lambda: None)
+    return power(planned, from_assumptions(planned, assumed, correlation), {}, "", simulations, lambda: None)
 
 
 def piloted(check, factors, pilot_factors, keys=None, **metrics):
     planned, pilot = (load(s=stage(check, each, **(keys or {}))).stage("s") for each in (factors, pilot_factors))
-    columns = import_rows(pilot, rows_of(pilot_factors, **metrics), None).columns()
-    return power(planned, population.from_pilot(planned, pilot, columns), {}, "", 10_000, lambda: None)
+    columns = pick_rows(pilot, rows_of(pilot_factors, **metrics)).columns()
+    return power(planned, from_pilot(planned, pilot, columns), {}, "", 10_000, lambda: None)
 
 
 def noncentral(effect, n):

@@ -12,7 +12,7 @@ from prereg_gate import GateError
 from prereg_gate.language.nodes import Axis
 from prereg_gate.protocol.factors import Grid
 from prereg_gate.protocol.load import load
-from prereg_gate.records.importing import import_files
+from prereg_gate.records.importing import import_records
 from prereg_gate.records.reading import File
 
 CLEAN = "arm,seed,val_acc\nold,1,0.5\nold,2,0.25\nnew,1,1.5\nnew,2,-2\n"
@@ -40,7 +40,7 @@ def read(files, records=None, design=DESIGN, rule="max(val_acc) > 0", inputs=Non
         )
         for source in stage.sources
     ]
-    table = import_files(stage, sources, list(others))
+    table = import_records(stage, sources, list(others))
     columns = table.columns()
     table.require_complete("Add them.")
     return next(iter(columns.values())).cells("cell")
@@ -254,7 +254,7 @@ def test_damaged_files_give_values_or_a_clear_error(name, edits):
 
 @pytest.mark.parametrize("name", TABLES)
 def test_large_tables_read_as_small_ones_do(name, monkeypatch):
-    monkeypatch.setattr("prereg_gate.records.tables.QUICKLY_ABOVE", 0)
+    monkeypatch.setattr("prereg_gate.records.delimited.QUICKLY_ABOVE", 0)
     assert read({"r.csv": TABLES[name]}) == EXPECTED
     assert "line 3: the row has 4 cells" in refusal({"r.csv": CLEAN.replace("0.25", "0,25")})[1]
     assert "line 6: no stage declares a record with seed = 3" in refusal({"r.csv": CLEAN + "old,3,1\n"})[1]

@@ -1,221 +1,225 @@
-"""What a stage's records might look like: learnt from a pilot, or stated.
+"""The model from which `power` draws a stage's records, and how it is learnt from a pilot.
 
-A record is its cell's mean, plus its unit's effect, plus its own noise. A *dimension* is one metric at one combination
-of the factors that are neither the unit nor a replicate, so the arms of a paired design stay correlated.
+A record is its arm's mean, plus its unit's effect, plus its own noise. A *dimension* is one metric in one arm. All
+dimensions are drawn together, so the arms of a paired design stay correlated.
+
+A covariance is held as a *root*: a matrix R with a column for each dimension, such that the covariance is R'R. A row
+of independent standard normals times R is then one draw. A small pilot gives a root with few rows, however many
+dimensions there are.
 """
 
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import InvalidError, counted, listed, suggestion
-from ..language.needs import needs_of
+from ..errors import InvalidError, counted, listed
+from ..language.needs import Need
 from ..language.values import Array, Value, arranged
-from ..protocol.factors import Grid, as_number
 from ..protocol.stage import Stage
-from ..stats.ties import Floats
+from ..stats.ties import Floats, Truths
 
 LARGEST = 1e150  # so that squares stay finite
-MOST_DIMENSIONS = 2_000  # of assumptions, whose covariance is held in full
-_ASSUMPTION = re.compile(r"(?P<name>[^\[=]+)(?:\[(?P<picks>[^\]]*)\])?\s*=(?P<numbers>[^=]+)")
-_SYNTAX = (
-    "Write `--assume acc=MEAN,SD` or `acc=MEAN,SD,WITHIN_SD`; "
-    "for one arm `'acc[arm=ours]=0.8,0.02'`; for a rate `ok=0.9`."
-)
 
 
-def cells_of(stage: Stage) -> Grid:
-    return Grid(tuple(axis for axis in stage.layout.axes if axis.name not in (stage.spec.unit, *stage.spec.replicates)))
+class Uncertainty(NamedTuple):
+    """How little a pilot says of the true means, spreads and rates."""
+
+    mean_error: Floats
+    """The root of the covariance of the estimated means."""
+    units: int
+    replicates: int
 
 
 @dataclass
 class Population:
-    """Each of `between`, `within` and `error` is a root of a covariance: independent normals times it give a draw."""
+    """What a stage's records might look like, by dimension."""
 
     mean: Floats
     between: Floats
+    """The root of the covariance of a unit's effect."""
     within: Floats
+    """The root of the covariance of a record's own noise."""
     rates: Floats
     """For a true-or-false dimension its rate, and NaN for the others."""
-    error: Floats | None = None
-    """The uncertainty of `mean`. With it, the spreads and rates are uncertain too."""
-    pilot: tuple[int, int] = (0, 0)
-    unknown: Floats | None = None
+    uncertainty: Uncertainty | None = None
+    """None if the numbers above are taken as exact."""
+    unknown_rates: Floats | None = None
+    """How often a value is unknown."""
     texts: dict[str, Array] = field(default_factory=dict)
+    """For each metric that may be text, the pilot's texts by record and arm."""
     notes: list[str] = field(default_factory=list)
 
-    def _stretch(self, rng: np.random.Generator, df: int, count: int) -> Floats:
-        return (
-            np.sqrt(df / rng.chisquare(df, (count, 1, 1, 1)))
-            if self.error is not None and df
-            else np.ones((1, 1, 1, 1))
-        )
+    def draw(self, rng: np.random.Generator, simulations: int, units: int, replicates: int) -> Floats:
+        """Returns simulated values, by simulation, unit, replicate and dimension.
 
-    def draw(self, rng: np.random.Generator, count: int, units: int, replicates: int) -> Floats:
-        """By simulation, unit, replicate and dimension."""
+        After a pilot, each simulation first draws its own true spreads and means from their posterior under the usual
+        noninformative prior (Gelman et al., Bayesian Data Analysis, 3rd edition, section 3.2).
+        """
+        pilot = self.uncertainty
+        between_scale = _spread_scale(rng, pilot.units - 1 if pilot else 0, simulations)
+        within_scale = _spread_scale(rng, pilot.units * (pilot.replicates - 1) if pilot else 0, simulations)
+        unit_effects = between_scale * _normal(rng, self.between, (simulations, units, 1))
+        deviations = unit_effects + within_scale * _normal(rng, self.within, (simulations, units, replicates))
+        means = self.mean
+        if pilot:
+            means = means + between_scale * _normal(rng, pilot.mean_error, (simulations, 1, 1))
+        values = means + deviations
 
-        def normal(root: Floats, *shape: int) -> Floats:
-            return (rng.standard_normal((math.prod(shape), len(root))) @ root).reshape(*shape, root.shape[1])
+        is_binary = ~np.isnan(self.rates)
+        if is_binary.any():
+            variance = between_scale**2 * _variances(self.between) + within_scale**2 * _variances(self.within)
+            spread = np.sqrt(variance)[..., is_binary]
+            values[..., is_binary] = self._draw_truths(rng, deviations[..., is_binary], spread, self.rates[is_binary])
+        if self.unknown_rates is not None and self.unknown_rates.any():
+            values[rng.random(values.shape) < self.unknown_rates] = np.nan
+        return values
 
-        m, r = self.pilot
-        outer, inner = self._stretch(rng, m - 1, count), self._stretch(rng, m * (r - 1), count)
-        noise = outer * normal(self.between, count, units, 1) + inner * normal(self.within, count, units, replicates)
-        data = self.mean + noise if self.error is None else self.mean + outer * normal(self.error, count, 1, 1) + noise
-        if (binary := ~np.isnan(self.rates)).any():
-            from scipy.special import ndtri
+    def _draw_truths(self, rng: np.random.Generator, deviations: Floats, spread: Floats, rates: Floats) -> Truths:
+        """Cuts a hidden standard normal variable at each rate, which keeps the correlations (a Gaussian copula)."""
+        from scipy.special import ndtri
 
-            spread = np.sqrt(outer**2 * np.square(self.between).sum(0) + inner**2 * np.square(self.within).sum(0))[
-                ..., binary
-            ]
-            latent = np.where(
-                spread > 0,
-                noise[..., binary] / np.maximum(spread, 1e-300),
-                rng.standard_normal(data[..., binary].shape),
-            )
-            rates = self.rates[binary]
-            if self.error is not None:  # Jeffreys' posterior, counting each unit once
-                rates = rng.beta(m * rates + 0.5, m * (1 - rates) + 0.5, (count, 1, 1, len(rates)))
-            data[..., binary] = -latent < ndtri(rates)
-        if self.unknown is not None and self.unknown.any():
-            data[rng.random(data.shape) < self.unknown] = np.nan
-        return data
-
-
-def _between(total: Floats, within: Floats, replicates: int) -> Floats:
-    """The covariance of the unit means, less the share that noise within units explains, and never negative."""
-    size = np.sqrt(np.square(total).sum(0) + np.square(within).sum(0))
-    scale = np.where(size > 0, size, 1)
-    basis = np.linalg.svd(np.vstack([total, within]) / scale, full_matrices=False)[2]
-    a, b = total / scale @ basis.T, within / scale @ basis.T
-    values, vectors = np.linalg.eigh(a.T @ a - b.T @ b / replicates)
-    root = (vectors * np.sqrt(np.maximum(values, 0))).T[values > 1e-12] @ basis * scale
-    wanted, got = np.maximum(np.square(total).sum(0) - np.square(within).sum(0) / replicates, 0), np.square(root).sum(0)
-    return np.asarray(root * np.sqrt(wanted / np.where(got > 0, got, 1)))
+        # A dimension that never varied in the pilot has no deviations, and gets a variable of its own.
+        hidden = np.where(spread > 0, deviations / np.maximum(spread, 1e-300), rng.standard_normal(deviations.shape))
+        if self.uncertainty:
+            # Jeffreys' posterior, Beta(successes + 1/2, failures + 1/2), counting each unit once.
+            units = self.uncertainty.units
+            rates = rng.beta(units * rates + 0.5, units * (1 - rates) + 0.5, (len(deviations), 1, 1, len(rates)))
+        return np.asarray(-hidden < ndtri(rates))
 
 
-def _compact(deviations: Floats, df: int) -> Floats:
-    """A root with no more rows than dimensions."""
-    return np.asarray(np.linalg.qr(deviations, mode="r")) / math.sqrt(df) if df else deviations[:0]
+def _normal(rng: np.random.Generator, root: Floats, shape: tuple[int, ...]) -> Floats:
+    """Returns an array of `shape` of independent draws with the root's covariance, with the dimensions last."""
+    draws = rng.standard_normal((math.prod(shape), len(root))) @ root
+    return draws.reshape(*shape, root.shape[1])
+
+
+def _spread_scale(rng: np.random.Generator, df: int, simulations: int) -> Floats:
+    """Draws each simulation's true spread over the estimated one: sqrt(df / chi-squared). With no df, it is 1."""
+    if df == 0:
+        return np.ones((1, 1, 1, 1))
+    return np.sqrt(df / rng.chisquare(df, (simulations, 1, 1, 1)))
+
+
+def _variances(root: Floats) -> Floats:
+    """Returns the variance of each dimension."""
+    return np.asarray(np.square(root).sum(0))
 
 
 def from_pilot(stage: Stage, pilot: Stage, columns: Mapping[str, Value]) -> Population:
-    cells, m = cells_of(stage), len(pilot.design.unit)
-    if cells != cells_of(pilot) or m < 2:
-        raise InvalidError(
-            "pilot-too-small",
-            f"A pilot needs at least 2 units, and every level of {listed(cells.names) or 'the other factors'}.",
-            "Rehearse on more levels, or state the spreads with `--assume`.",
-        )
-    order = (stage.spec.unit, *stage.spec.replicates, *cells.names)
-    values = {
-        name: arranged(value, pilot.layout.names, order).map(lambda array: array.reshape(m, -1, cells.size))
-        for name, value in columns.items()
-    }
-    data = np.concatenate([value.data for value in values.values()], axis=-1)
-    r, missing = data.shape[1], np.isnan(data)
-    if (np.abs(data) > LARGEST).any():
+    """Estimates the population of `stage` from the columns of `pilot`, which is the same stage on other levels."""
+    arms = stage.design.arms
+    metrics = _by_unit_replicate_and_arm(stage, pilot, columns)
+    values = np.concatenate([metric.data for metric in metrics.values()], axis=-1)
+    if (np.abs(values) > LARGEST).any():
         raise InvalidError(
             "pilot-too-wild",
             f"The pilot holds a value beyond {LARGEST:g}, from which no spread can be estimated.",
             "Record a run that diverged as unknown, or state the spreads with `--assume`.",
         )
-    mean = np.where(missing, 0, data).sum((0, 1)) / np.maximum((~missing).sum((0, 1)), 1)
-    binary = [bool((np.isnan(value.data) | (value.data == 0) | (value.data == 1)).all()) for value in values.values()]
-    needs = stage.rules.needs
-    binary = [
-        seen and bool(needs[name].truth or np.nanmin(value.data, initial=1) < np.nanmax(value.data, initial=0))
-        for seen, (name, value) in zip(binary, values.items(), strict=True)
-    ]
-    # Unknown values stand in as the mean. The others are moved outward, so that the spread stays theirs.
-    stretch = np.sqrt((m * r - 1) / np.maximum((~missing).sum((0, 1)) - 1, 1))
-    data = np.where(missing, mean, data + (data - mean) * (stretch - 1))
-    means = data.mean(1)
-    total = _compact(np.where(np.ptp(means, axis=0) > 0, means - mean, 0), m - 1)
-    within = _compact((data - means[:, None]).reshape(m * r, -1), m * (r - 1))
-    notes = [f"The pilot has {counted(m, 'unit')}; how little they say of the means and spreads is part of the answer."]
-    if r == 1 and stage.layout.size > len(stage.design.unit) * cells.size:
-        notes.append(
-            "The pilot has one replicate, so all its spread counts as between units, which understates the chance."
-        )
+    units, replicates, _ = values.shape
+    records = units * replicates
+    mean, filled = _fill_unknown(values)
+    unit_means = filled.mean(1)
+    # Where all unit means are the same, what rounding leaves of their deviations is no spread.
+    unit_deviations = np.where(np.ptp(unit_means, axis=0) > 0, unit_means - mean, 0)
+    of_unit_means = _root_of(unit_deviations, df=units - 1)
+    within = _root_of((filled - unit_means[:, None]).reshape(records, -1), df=records - units)
+    is_binary = [_is_true_or_false(metric.data, stage.rules.needs[name]) for name, metric in metrics.items()]
     return Population(
-        mean,
-        _between(total, within, r),
-        within,
-        np.where(np.repeat(binary, cells.size), mean, np.nan),
-        total / math.sqrt(m),
-        (m, r),
-        missing.mean((0, 1)),
-        {name: value.text.reshape(m * r, -1) for name, value in values.items() if value.text is not None},
-        notes,
+        mean=mean,
+        between=_between_units(of_unit_means, within, replicates),
+        within=within,
+        rates=np.where(np.repeat(is_binary, arms.size), mean, np.nan),
+        uncertainty=Uncertainty(of_unit_means / math.sqrt(units), units, replicates),
+        unknown_rates=np.isnan(values).mean((0, 1)),
+        texts={name: metric.text.reshape(records, -1) for name, metric in metrics.items() if metric.text is not None},
+        notes=_pilot_notes(stage, units, replicates),
     )
 
 
-def _assumed(stage: Stage, text: str) -> tuple[str, Array, list[float]]:
-    match, cells = _ASSUMPTION.fullmatch(text.strip()), cells_of(stage)
-    numbers = [as_number(part.strip()) for part in match["numbers"].split(",")] if match else []
-    found = [float(number) for number in numbers if number is not None and abs(number) < LARGEST]
-    if (
-        not match
-        or len(found) != len(numbers)
-        or len(found) > 3
-        or min(found[1:], default=0) < 0
-        or (len(found) == 1 and not 0 <= found[0] <= 1)
-    ):
-        raise InvalidError("usage", f"`{text}` is not an assumption.", _SYNTAX)
-    name, chosen = match["name"].strip(), np.ones(cells.size, dtype=bool)
-    if name not in stage.rules.needs:
+def _by_unit_replicate_and_arm(stage: Stage, pilot: Stage, columns: Mapping[str, Value]) -> dict[str, Value]:
+    """Returns each metric of the pilot with just these three axes."""
+    arms = stage.design.arms
+    units = len(pilot.design.unit)
+    if arms != pilot.design.arms or units < 2:
         raise InvalidError(
-            "usage",
-            f"The rules use no metric `{name}`.",
-            suggestion(name, stage.rules.needs) + f"They use {listed(stage.rules.needs, 30)}.",
+            "pilot-too-small",
+            f"A pilot needs at least 2 units, and every level of {listed(arms.names) or 'the other factors'}.",
+            "Rehearse on more levels, or state the spreads with `--assume`.",
         )
-    if stage.rules.needs[name].truth and len(found) > 1:
-        raise InvalidError("usage", f"`{name}` is true or false.", f"Give its rate, as in `--assume {name}=0.9`.")
-    for pick in filter(None, (match["picks"] or "").split(",")):
-        factor, _, level = (part.strip(" \"'=") for part in pick.partition("="))
-        if factor not in cells.names or (index := cells.finders[factor](level)) < 0:
-            raise InvalidError("usage", f"`{pick}` is not a level of {listed(cells.names) or 'an arm'}.", _SYNTAX)
-        chosen &= [each[factor] == cells.levels[factor][index] for each in cells]
-    return name, chosen, found
+    metrics = {}
+    for name, column in columns.items():
+        ordered = arranged(column, pilot.layout.names, (*stage.design.sampled, *arms.names))
+        metrics[name] = ordered.map(lambda array: array.reshape(units, -1, arms.size))
+    return metrics
 
 
-def _require_assumed(stage: Stage, given: Mapping[str, Array]) -> None:
-    """What is only reported needs no assumption."""
-    for name, need in needs_of(stage.rules.decisive).items():
-        if need.spellings:
-            raise InvalidError(
-                "usage",
-                f"`{name}` is text, of which nothing can be assumed.",
-                "Rehearse the stage, or give pilot files with `--from FILE`.",
-            )
-        if not all(there or not need.applies(cell) for there, cell in zip(given[name], cells_of(stage), strict=True)):
-            raise InvalidError("usage", f"Nothing is assumed of `{name}`, or not for all its arms.", _SYNTAX)
+def _fill_unknown(values: Floats) -> tuple[Floats, Floats]:
+    """Returns each dimension's mean, and the values with that mean in place of the unknown ones.
+
+    The known values are moved outward, so that the variance of all is still theirs.
+    """
+    units, replicates, _ = values.shape
+    is_unknown = np.isnan(values)
+    known_counts = (~is_unknown).sum((0, 1))
+    mean = np.where(is_unknown, 0, values).sum((0, 1)) / np.maximum(known_counts, 1)
+    stretch = np.sqrt((units * replicates - 1) / np.maximum(known_counts - 1, 1))
+    return mean, np.where(is_unknown, mean, values + (values - mean) * (stretch - 1))
 
 
-def from_assumptions(stage: Stage, texts: Sequence[str], correlation: float) -> Population:
-    """`correlation` is that of one metric's unit effects from arm to arm. Different metrics are independent."""
-    names, size = list(stage.rules.needs), cells_of(stage).size
-    if len(names) * size > MOST_DIMENSIONS:
-        raise InvalidError(
-            "usage",
-            f"Metrics times arms is over the limit of {MOST_DIMENSIONS:,} for `--assume`.",
-            "List the factors that are not arms under `replicates`, or use a pilot.",
+def _is_true_or_false(values: Floats, need: Need) -> bool:
+    """Whether a metric has only 0s and 1s, and either has both or is used as a truth value."""
+    distinct = set(np.unique(values[~np.isnan(values)]).tolist())
+    return distinct == {0, 1} or (need.truth and distinct <= {0, 1})
+
+
+def _root_of(deviations: Floats, df: int) -> Floats:
+    """Returns a root of the sample covariance, with no more rows than dimensions: R of the QR decomposition."""
+    if df == 0:
+        return np.empty((0, deviations.shape[1]))
+    triangle: Floats = np.asarray(np.linalg.qr(deviations, mode="r"))
+    return triangle / math.sqrt(df)
+
+
+def _between_units(of_unit_means: Floats, within: Floats, replicates: int) -> Floats:
+    """Returns a root of the covariance of the unit means, less the share that noise within units explains.
+
+    This is the ANOVA estimate of a variance component (Searle, Casella and McCulloch, Variance Components, chapter 3),
+    with its negative eigenvalues set to 0 (Amemiya 1985, The American Statistician 39).
+    """
+    # Work on one scale for all dimensions, and in the few directions in which the pilot varied at all.
+    spread = np.sqrt(_variances(of_unit_means) + _variances(within))
+    scale = np.where(spread > 0, spread, 1)
+    _, _, basis = np.linalg.svd(np.vstack([of_unit_means, within]) / scale, full_matrices=False)
+    total = of_unit_means / scale @ basis.T
+    noise = within / scale @ basis.T
+    eigenvalues, eigenvectors = np.linalg.eigh(total.T @ total - noise.T @ noise / replicates)
+    directions = (eigenvectors * np.sqrt(np.maximum(eigenvalues, 0))).T
+    root = directions[eigenvalues > 1e-12] @ basis * scale
+
+    # Dropping directions adds variance, so each dimension is brought back to its own estimate.
+    estimated = np.maximum(_variances(of_unit_means) - _variances(within) / replicates, 0)
+    inflated = _variances(root)
+    return np.asarray(root * np.sqrt(estimated / np.where(inflated > 0, inflated, 1)))
+
+
+def _pilot_notes(stage: Stage, units: int, replicates: int) -> list[str]:
+    size = counted(units, "unit")
+    notes = [f"The pilot has {size}; how little they say of the means and spreads is part of the answer."]
+    stage_has_replicates = any(len(stage.layout.levels[name]) > 1 for name in stage.design.replicates)
+    if replicates == 1 and stage_has_replicates:
+        notes.append(
+            "The pilot has one replicate, so all its spread counts as between units, which understates the chance."
         )
-    table = np.full((len(names), size, 4), np.nan)  # mean, between, within, rate
-    for name, chosen, numbers in sorted((_assumed(stage, text) for text in texts), key=lambda each: -each[1].sum()):
-        rate = [0, 1, math.sqrt(1 - correlation), numbers[0]]  # true where a normal variable is low enough
-        table[names.index(name), chosen] = rate if len(numbers) == 1 else [*[*numbers, 0][:3], np.nan]
-    _require_assumed(stage, dict(zip(names, ~np.isnan(table[..., 0]), strict=True)))
-    mean, between, within = np.nan_to_num(table[..., :3]).reshape(-1, 3).T
-    rates = table[..., 3].ravel()
-    shared = np.kron(np.eye(len(names)), np.ones(size)) * between * math.sqrt(correlation)
-    root = np.vstack([shared, np.diag(between * np.isnan(rates)) * math.sqrt(1 - correlation)])
-    notes = ["The assumed values are taken as exact."]
-    if binary := [f"`{name}`" for name, row in zip(names, table, strict=True) if not np.isnan(row[:, 3]).all()]:
-        notes.append(f"One number is a rate, so {listed(binary)} is simulated as true or false.")
-    return Population(mean, root[root.any(1)], np.diag(within)[within > 0], rates, notes=notes)
+    return notes
+
+
+def from_assumptions(stage: Stage, texts: Sequence[str], correlation: float) -> Population:  # TRANSITIONAL
+    from .assumptions import from_assumptions
+
+    return from_assumptions(stage, texts, correlation)

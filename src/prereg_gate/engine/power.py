@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
@@ -14,15 +13,18 @@ from ..language.nodes import walk
 from ..language.values import Value, arranged
 from ..protocol.stage import Stage
 from .frames import Frames
-from .population import Population, cells_of
+from .population import Population
 
 SIMULATIONS = 10_000
 BATCH = 400_000  # simulated numbers in memory at a time
 BUDGET = 100_000_000  # of numbers, beyond which there are fewer simulations by default
 BOOTSTRAP_DRAWS = 500
+_SURE = 0.995  # a check that is at least this likely to pass is not weak
 
 
 class Power(Model):
+    """What `gate power` prints."""
+
     protocol: str
     stage: str
     power: float = Field(description="The chance that the whole stage passes.")
@@ -37,66 +39,33 @@ class Power(Model):
     notes: list[str]
 
 
-def _simulated(
-    stage: Stage, population: Population, rng: np.random.Generator, count: int, units: int
-) -> dict[str, Value]:
-    cells, replicates = cells_of(stage), [len(stage.layout.levels[name]) for name in stage.spec.replicates]
-    data = population.draw(rng, count, units, math.prod(replicates))
-    order, columns = (stage.spec.unit, *stage.spec.replicates, *cells.names), {}
-    for index, name in enumerate(stage.rules.needs):
-        seen = population.texts.get(name)
-        text = None if seen is None else seen[rng.integers(len(seen), size=data.shape[:3])]
-        value = Value.exact(data[..., index * cells.size : (index + 1) * cells.size], text)
-        columns[name] = arranged(
-            value.map(lambda array: array.reshape(count, units, *replicates, *cells.shape)), order, stage.layout.names
-        )
-    return columns
+class _Tally:
+    """In how many simulations the stage passed, and each of its rules held."""
 
+    def __init__(self, stage: Stage, simulations: int) -> None:
+        self.rules = stage.rules
+        self.simulations = simulations
+        self.passes = 0
+        self.checks = dict.fromkeys(stage.rules.checks, 0)
+        self.validity = dict.fromkeys(stage.rules.validity, 0)
 
-def _after_exclusion(frames: Frames) -> Iterator[Frames]:
-    """Simulations that keep the same number of units are judged together. Those that drop too many cannot pass."""
-    exclude = frames.stage.spec.exclude
-    if exclude is None:
-        yield frames
-        return
-    dropped = frames.excluded()
-    counts = dropped.sum(-1)
-    for count in np.unique(counts[(counts <= exclude.at_most) & (counts < dropped.shape[-1])]):
-        members = np.flatnonzero(counts == count)
-        yield frames.keeping(members, np.nonzero(~dropped[members])[1].reshape(len(members), -1))
+    def add(self, batch: Frames) -> None:
+        """Judges a batch. With `select`, a check counts if any candidate meets it, and validity if all do."""
+        self.passes += int(batch.passes().sum())
+        for name, rule in self.rules.checks.items():
+            self.checks[name] += int(batch.holds(rule).any(-1).sum())
+        for name, rule in self.rules.validity.items():
+            self.validity[name] += int(batch.holds(rule).all(-1).sum())
 
-
-def _chances(
-    stage: Stage,
-    population: Population,
-    given: Mapping[str, Value],
-    simulations: int,
-    units: int,
-    advance: Callable[[], None],
-) -> dict[tuple[str, str], float]:
-    rng, hits, planned = np.random.default_rng(0), Counter[tuple[str, str]](), len(stage.design.unit)
-    step = max(1, BATCH * planned // (stage.layout.size * len(stage.rules.needs) * units))
-    stand_ins = None if units == planned else (np.arange(units) % planned)[None]
-    for start in range(0, simulations, step):
-        columns = _simulated(stage, population, rng, min(step, simulations - start), units)
-        for frames in _after_exclusion(Frames(stage, columns, given, units=stand_ins, draws=BOOTSTRAP_DRAWS)):
-            hits["", ""] += int(frames.passes().sum())
-            hits.update(
-                {("checks", name): int(frames.holds(rule).any(-1).sum()) for name, rule in stage.rules.checks.items()}
-            )
-            hits.update(
-                {
-                    ("validity", name): int(frames.holds(rule).all(-1).sum())
-                    for name, rule in stage.rules.validity.items()
-                }
-            )
-    advance()
-    return {key: count / simulations for key, count in hits.items()}
+    def chances(self, counts: Mapping[str, int]) -> dict[str, float]:
+        return {name: count / self.simulations for name, count in counts.items()}
 
 
 def unit_counts(stage: Stage) -> list[int]:
+    """Returns the numbers of units for which `power` simulates: the planned one, and a few around it."""
     planned = len(stage.design.unit)
-    return sorted({max(2, round(planned * factor)) for factor in (0.5, 1.5, 2, 4)} | {planned})
+    others = {max(2, round(planned * factor)) for factor in (0.5, 1.5, 2, 4)}
+    return sorted(others | {planned})
 
 
 def power(
@@ -107,30 +76,106 @@ def power(
     simulations: int | None,
     advance: Callable[[], None],
 ) -> Power:
-    nodes, planned, notes = list(walk(stage.rules.decisive)), len(stage.design.unit), list(population.notes)
-    cost = stage.layout.size * len(stage.rules.needs)
-    if boots := sum(node.op.startswith("boot_") for node in nodes):
-        cost += boots * BOOTSTRAP_DRAWS * planned * cells_of(stage).size
-        notes.append(f"Each simulated bootstrap has {BOOTSTRAP_DRAWS} draws.")
-    if any(node.op in ("count", "sum") and stage.spec.unit in node.args[0].names for node in walk(stage.rules.outcome)):
-        notes.append("Thresholds on a count or a sum stay as written when the number of units changes.")
-    count = simulations or min(SIMULATIONS, max(100, BUDGET // cost))
-    found = {
-        units: _chances(stage, population, given, count if units == planned else max(20, count // 10), units, advance)
-        for units in unit_counts(stage)
-    }
-    chance = found[planned].get(("", ""), 0.0)
-    checks = {name: found[planned].get(("checks", name), 0.0) for name in stage.rules.checks}
+    """Simulates the stage's records and judges them as `check` would.
+
+    `given` has the values of earlier stages, and `basis` says in words where the population comes from. `advance` is
+    called once for each of `unit_counts`.
+    """
+    planned = len(stage.design.unit)
+    simulations = simulations or _affordable_simulations(stage)
+    tallies = {}
+    for units in unit_counts(stage):
+        count = simulations if units == planned else max(20, simulations // 10)
+        tallies[units] = _simulate(stage, population, given, count, units)
+        advance()
+    tally = tallies[planned]
+    chance = tally.passes / simulations
+    # The binomial standard error. Its floor keeps a chance of 0 or 1 from looking exact.
+    error = math.sqrt(max(chance * (1 - chance), 1 / simulations) / simulations)
+    checks = tally.chances(tally.checks)
+    weak_checks = [name for name in sorted(checks, key=checks.__getitem__) if checks[name] < _SURE]
     return Power(
-        **stage.ref._asdict(),
+        protocol=stage.ref.protocol,
+        stage=stage.name,
         power=chance,
-        monte_carlo_error=math.sqrt(max(chance * (1 - chance), 1 / count) / count),
-        simulations=count,
+        monte_carlo_error=error,
+        simulations=simulations,
         units=planned,
         checks=checks,
-        validity={name: found[planned].get(("validity", name), 0.0) for name in stage.rules.validity},
-        weakest=[name for name in sorted(checks, key=checks.__getitem__) if checks[name] < 0.995][:5],
-        by_units={str(units): chances.get(("", ""), 0.0) for units, chances in found.items()},
+        validity=tally.chances(tally.validity),
+        weakest=weak_checks[:5],
+        by_units={str(units): tallies[units].passes / tallies[units].simulations for units in tallies},
         basis=basis,
-        notes=notes,
+        notes=[*population.notes, *_notes(stage)],
     )
+
+
+def _bootstraps(stage: Stage) -> int:
+    """Returns how many bootstraps the verdict rests on."""
+    return sum(node.op.startswith("boot_") for node in walk(stage.rules.decisive))
+
+
+def _affordable_simulations(stage: Stage) -> int:
+    numbers_drawn = stage.layout.size * len(stage.rules.needs)
+    numbers_resampled = _bootstraps(stage) * BOOTSTRAP_DRAWS * len(stage.design.unit) * stage.design.arms.size
+    return min(SIMULATIONS, max(100, BUDGET // (numbers_drawn + numbers_resampled)))
+
+
+def _notes(stage: Stage) -> list[str]:
+    notes = []
+    if _bootstraps(stage):
+        notes.append(f"Each simulated bootstrap has {BOOTSTRAP_DRAWS} draws.")
+    totals = [node for node in walk(stage.rules.outcome) if node.op in ("count", "sum")]
+    if any(stage.design.unit.name in node.args[0].names for node in totals):
+        notes.append("Thresholds on a count or a sum stay as written when the number of units changes.")
+    return notes
+
+
+def _simulate(stage: Stage, population: Population, given: Mapping[str, Value], simulations: int, units: int) -> _Tally:
+    """Judges simulated records of `units` units. The seed is fixed, so the same input gives the same answer."""
+    rng = np.random.default_rng(0)
+    planned = len(stage.design.unit)
+    # Where a rule uses the unit's own level, the planned levels stand in for the simulated units, in turn.
+    stand_ins = None if units == planned else (np.arange(units) % planned)[None]
+    per_batch = max(1, BATCH * planned // (stage.layout.size * len(stage.rules.needs) * units))
+    tally = _Tally(stage, simulations)
+    for done in range(0, simulations, per_batch):
+        columns = _draw_columns(stage, population, rng, min(per_batch, simulations - done), units)
+        for batch in _after_exclusion(Frames(stage, columns, given, units=stand_ins, draws=BOOTSTRAP_DRAWS)):
+            tally.add(batch)
+    return tally
+
+
+def _draw_columns(
+    stage: Stage, population: Population, rng: np.random.Generator, simulations: int, units: int
+) -> dict[str, Value]:
+    """Returns each metric in the stage's layout, with the simulations as the batch."""
+    arms = stage.design.arms
+    replicates = [len(stage.layout.levels[name]) for name in stage.design.replicates]
+    values = population.draw(rng, simulations, units, math.prod(replicates))
+    columns = {}
+    for name, numbers in zip(stage.rules.needs, np.split(values, len(stage.rules.needs), axis=-1), strict=True):
+        texts = population.texts.get(name)
+        if texts is not None:
+            texts = texts[rng.integers(len(texts), size=values.shape[:3])]
+        by_factor = Value.exact(numbers, texts).map(lambda array: array.reshape(-1, units, *replicates, *arms.shape))
+        columns[name] = arranged(by_factor, (*stage.design.sampled, *arms.names), stage.layout.names)
+    return columns
+
+
+def _after_exclusion(batch: Frames) -> Iterator[Frames]:
+    """Splits a batch by how many units `exclude` drops, so that each part is a dense array.
+
+    Simulations that drop too many units, or all, are left out. They cannot pass, and so count against every rule.
+    """
+    exclude = batch.stage.spec.exclude
+    if exclude is None:
+        yield batch
+        return
+    is_dropped = batch.excluded()
+    dropped_counts = is_dropped.sum(-1)
+    most_dropped = min(exclude.at_most, is_dropped.shape[-1] - 1)
+    for count in np.unique(dropped_counts[dropped_counts <= most_dropped]):
+        members = np.flatnonzero(dropped_counts == count)
+        _, remaining_units = np.nonzero(~is_dropped[members])
+        yield batch.keeping(members, remaining_units.reshape(len(members), -1))

@@ -15,6 +15,8 @@ Count = Annotated[int, Field(ge=1)]
 
 
 class LevelsFile(Model):
+    """Levels that are listed in a file."""
+
     file: Text = Field(description="A text file with one level on each line. It is bound.")
 
 
@@ -22,27 +24,37 @@ Levels = list[int | float | str] | str | LevelsFile
 
 
 class Supersedes(Model):
+    """The failure that this protocol follows, and why."""
+
     protocol: Text | None = Field(None, description="The id of a closed protocol.")
     file: Text | None = Field(None, description="A failure from before this tool was used. It is preserved.")
     reason: Text
 
 
 class Milestone(Model):
+    """The step that a pass makes."""
+
     start: int = Field(alias="from")
     to: int
 
 
 class Exclude(Model):
+    """Which units are dropped, and how many may be."""
+
     when: Text = Field(description="Each unit with a record for which this holds is dropped.")
     at_most: int = Field(ge=0, description="With more units dropped than this, the stage is inconclusive.")
 
 
 class Select(Model):
+    """How one of several candidates is chosen."""
+
     among: list[Text] = Field(min_length=1, description="The factors whose combinations are the candidates.")
     best: Text = Field(description="The eligible candidate for which this is highest is selected.")
 
 
 class Reading(Model):
+    """How records are found in a file. On a stage, these are the defaults of its sources."""
+
     rows: Text | None = Field(None, description="Dotted path to the array of rows in a JSON file.")
     where: Text | None = Field(None, description="Rows and files for which this is false are not this stage's.")
     numbered: Text | None = Field(None, description="A factor that counts, from 0, rows that agree on all others.")
@@ -50,18 +62,24 @@ class Reading(Model):
 
 
 class SourceSpec(Reading):
+    """One kind of file that holds records."""
+
     path: Text = Field(description="A path in which `{factor}` is a level and `*` matches one file.")
     set: dict[str, int | float | str] = Field({}, description="Levels of factors that the source does not hold.")
     known: bool = Field(False, description="A baseline that predates the freeze. It is bound.")
 
 
 class Channel(Model):
+    """One measure of a capacity analysis."""
+
     value: Text
     better: Literal["higher", "lower"]
     threshold: Text | float = Field(description="`clean` is the channel's value in the family's clean cell.")
 
 
 class CapacitySpec(Model):
+    """A capacity analysis: how much stress the channels bear."""
+
     stress: Text = Field(description="The factor whose lowest level is the clean reference.")
     families: dict[str, list[int | float | str] | str] = Field({}, description="Levels of the unit, by family.")
     tiers: dict[str, Text] = Field({}, description="A path is eligible where the rule holds at every stress level.")
@@ -74,6 +92,8 @@ class CapacitySpec(Model):
 
 
 class Authority(Model):
+    """Who vouches for the time of the freeze."""
+
     url: str = Field(pattern=r"^https?://", description="An RFC 3161 timestamp authority.")
     root: Text = Field(description="Its root certificate, as a PEM file. It is preserved.")
 
@@ -92,6 +112,8 @@ class Shared(Model):
 
 
 class StageSpec(Shared, Reading):
+    """One experiment, and the rules that judge it."""
+
     after: Text | list[Text] = Field([], description="Stages that must pass first: `r1` or `<id>/<stage>`.")
     factors: dict[str, Levels] = Field(min_length=1, max_length=16, description="One record for each combination.")
     unit: Text = Field(description="The factor that is the unit of uncertainty.")

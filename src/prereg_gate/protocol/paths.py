@@ -8,25 +8,33 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import takewhile
 
 from ..errors import suggestion
 from ..language.nodes import Level, RuleError
 from .factors import NUMBER, Grid
 
-_PLACE = re.compile(r"\{(\w+)(?::[^{}]*)?\}|\*")
-_WORD = re.compile(r"\{\{(\w+)\}\}|(?<!\$)\{([^\W\d]\w*)\}")
-MAX_WILDCARDS = 2
-_SPELLED_OUT_UP_TO = 2_000
+_ABSOLUTE = re.compile(r"/|~|[A-Za-z]:")
+_GLOB_CHARACTER = re.compile(r"[*?[]")
+_TEMPLATE_PLACE = re.compile(r"\{(?P<factor>\w+)(?::(?P<format>[^{}]*))?\}|\*")
+_COMMAND_PLACE = re.compile(r"\{\{(?P<escaped>\w+)\}\}|(?<!\$)\{(?P<name>[^\W\d]\w*)\}")
+MAX_WILDCARDS = 2  # in one name, since each multiplies the time that a match can take
+_SPELLED_OUT_UP_TO = 2_000  # levels of one factor, in a template's regular expression
 
 
 def clean(path: str) -> str:
-    """The path in its one normal form, relative to the study."""
+    """Returns the path in its one normal form, relative to the study."""
     normal = posixpath.normpath(path.replace("\\", "/"))
-    if re.match(r"/|~|[A-Za-z]:", normal) or "\0" in normal or ".git" in normal.casefold().split("/"):
-        raise RuleError(
-            f"`{path}` is a path that leaves the repository's files.", "Write it relative to the study's folder."
-        )
+    # Stops a stranger's protocol from having an audit read the auditor's own files, or git's.
+    if _ABSOLUTE.match(normal) or "\0" in normal or ".git" in normal.casefold().split("/"):
+        message = f"`{path}` is a path that leaves the repository's files."
+        raise RuleError(message, "Write it relative to the study's folder.")
     return normal
+
+
+def _fixed_start(parts: Sequence[str], variable: re.Pattern[str]) -> list[str]:
+    """Returns the parts of a path before the first that can vary."""
+    return list(takewhile(lambda part: not variable.search(part), parts))
 
 
 @dataclass(frozen=True)
@@ -37,98 +45,135 @@ class Pattern:
 
     @cached_property
     def parts(self) -> list[str]:
+        """The names between the slashes. The study's own folder has none."""
         return [] if self.text == "." else self.text.split("/")
 
     @cached_property
     def base(self) -> str:
         """The start of the path, up to the first part with a wildcard."""
-        fixed = next((at for at, part in enumerate(self.parts) if re.search(r"[*?[]", part)), len(self.parts))
-        return "/".join(self.parts[:fixed])
+        return "/".join(_fixed_start(self.parts, _GLOB_CHARACTER))
 
     def matches(self, path: str) -> bool:
+        """Whether the pattern covers a file."""
         if path == self.text or path.startswith(f"{self.text}/"):
             return True
-        names, reached = path.split("/"), {0}
+        names = path.split("/")
+        depths = {0}  # how many of the path's names the parts so far can have used up
         for part in self.parts:
             if part == "**":
-                reached = set(range(min(reached), len(names) + 1))
+                depths = set(range(min(depths), len(names) + 1))
             else:
-                reached = {at + 1 for at in reached if at < len(names) and fnmatchcase(names[at], part)}
-            if not reached:
+                depths = {depth + 1 for depth in depths if depth < len(names) and fnmatchcase(names[depth], part)}
+            if not depths:
                 return False
-        return len(names) in reached or "*" not in "".join(self.parts[-1:])
+        # With names left over, the pattern matched a folder. That covers its files, unless its last part has a `*`.
+        ends_in_wildcard = bool(self.parts) and "*" in self.parts[-1]
+        return len(names) in depths or not ends_in_wildcard
 
 
 class Template:
     """A path in which `{factor}` is a level, and `*` is any text within one name."""
 
     def __init__(self, text: str, grid: Grid) -> None:
-        self.text, self.grid = clean(text), grid
-        places = [match[1] for match in _PLACE.finditer(self.text)]
-        self.factors = tuple(dict.fromkeys(name for name in places if name))
+        self.text = clean(text)
+        self.grid = grid
+        mentions = [place["factor"] for place in _TEMPLATE_PLACE.finditer(self.text) if place["factor"]]
+        self.factors = tuple(dict.fromkeys(mentions))
         for name in self.factors:
             if name not in grid.names:
-                raise RuleError(
-                    f"`{{{name}}}` is not a factor.", suggestion(name, grid.names) + "Or match it with `*`."
-                )
+                remedy = suggestion(name, grid.names) + "Or match it with `*`."
+                raise RuleError(f"`{{{name}}}` is not a factor.", remedy)
         parts = self.text.split("/")
         if "**" in self.text or any(part.count("*") > MAX_WILDCARDS for part in parts):
             raise RuleError("`*` matches within one name, at most twice.", "Write one `*` for each folder level.")
-        fixed = next((at for at, part in enumerate(parts) if _PLACE.search(part)), len(parts))
-        self.base = "/".join(parts[:fixed])
-        slashes = sum(max(level.count("/") for level in ["", *self._words(name)]) for name in places if name)
-        self.depth = len(parts) - fixed + slashes
+        fixed_parts = _fixed_start(parts, _TEMPLATE_PLACE)
+        self.base = "/".join(fixed_parts)
+        """The start of the path, up to the first part that can vary."""
+        self.depth = len(parts) - len(fixed_parts) + sum(map(self._most_slashes, mentions))
         """How many names below `base` a match can be."""
 
-    def _words(self, factor: str) -> list[str]:
+    def _text_levels(self, factor: str) -> list[str]:
         levels = self.grid.levels[factor]
         return [] if isinstance(levels, range) else [level for level in levels if isinstance(level, str)]
 
-    def _regex(self, declared: bool) -> re.Pattern[str]:
-        pieces, seen, end = [], set(), 0
-        for match in _PLACE.finditer(self.text):
-            pieces.append(re.escape(self.text[end : match.start()]))
-            name, end = match[1], match.end()
-            if name is None:
+    def _most_slashes(self, factor: str) -> int:
+        """Returns how many folders one level can add to a path, as the model "org/name" adds one."""
+        return max((level.count("/") for level in self._text_levels(factor)), default=0)
+
+    def _level_regex(self, factor: str, undeclared: str) -> str:
+        """Returns what a factor matches: a number if it has no text levels, or else one of those or `undeclared`."""
+        levels = self._text_levels(factor)
+        if not levels:
+            return NUMBER
+        if len(levels) > _SPELLED_OUT_UP_TO:
+            levels = [level for level in levels if "/" in level]
+        return "|".join([*map(re.escape, levels), undeclared])
+
+    def _regex(self, undeclared: str) -> re.Pattern[str]:
+        pieces = []
+        captured = set()
+        end = 0
+        for place in _TEMPLATE_PLACE.finditer(self.text):
+            pieces.append(re.escape(self.text[end : place.start()]))
+            end = place.end()
+            factor = place["factor"]
+            if factor is None:
                 pieces.append("[^/]*")
-            elif name in seen:
-                pieces.append(f"(?P={name})")
+            elif factor in captured:
+                pieces.append(f"(?P={factor})")
             else:
-                words = self._words(name)
-                spelled = [re.escape(word) for word in words if "/" in word or len(words) <= _SPELLED_OUT_UP_TO]
-                options = [NUMBER] if not words else [*spelled, NUMBER] if declared else [*spelled, "[^/]+"]
-                pieces.append(f"(?P<{name}>{'|'.join(options)})")
-                seen.add(name)
-        return re.compile("".join([*pieces, re.escape(self.text[end:])]))
+                pieces.append(f"(?P<{factor}>{self._level_regex(factor, undeclared)})")
+                captured.add(factor)
+        pieces.append(re.escape(self.text[end:]))
+        return re.compile("".join(pieces))
 
     @cached_property
-    def _regexes(self) -> tuple[re.Pattern[str], ...]:
-        return self._regex(declared=True), self._regex(declared=False)
+    def _with_declared_levels(self) -> re.Pattern[str]:
+        return self._regex(undeclared=NUMBER)
+
+    @cached_property
+    def _with_any_levels(self) -> re.Pattern[str]:
+        return self._regex(undeclared="[^/]+")
 
     def match(self, path: str) -> dict[str, str] | None:
-        """The levels that `path` spells. Declared ones come first, so `{arm}_{seed}` splits `B_wide_3` rightly."""
-        found = self._regexes[0].fullmatch(path) or self._regexes[1].fullmatch(path)
-        return found.groupdict() if found else None
+        """Returns the levels that `path` spells, or None if it does not match.
+
+        Declared levels are tried first, so that `{arm}_{seed}` splits `B_wide_3` rightly.
+        """
+        match = self._with_declared_levels.fullmatch(path) or self._with_any_levels.fullmatch(path)
+        return match.groupdict() if match else None
 
     def match_ending(self, names: Sequence[str]) -> dict[str, str] | None:
-        """The same for a file in some other folder, of which only the last names count."""
+        """Does the same for a file in some other folder, of whose path only the last names count."""
         folder = self.base if self.depth else posixpath.dirname(self.base)
         return self.match(posixpath.join(folder, *names[-max(self.depth, 1) :]))
 
     def filled(self, levels: Mapping[str, Level]) -> str:
-        def fill(match: re.Match[str]) -> str:
-            try:
-                return format(levels[match[1]], match[0][1:-1].partition(":")[2]) if match[1] in levels else "*"
-            except ValueError:
-                return str(levels[match[1]])
+        """Returns the path with these levels in it, and `*` for any other factor."""
 
-        return _PLACE.sub(fill, self.text)
+        def fill(place: re.Match[str]) -> str:
+            if place["factor"] not in levels:
+                return "*"
+            level = levels[place["factor"]]
+            try:
+                return format(level, place["format"] or "")
+            except ValueError:
+                return str(level)
+
+        return _TEMPLATE_PLACE.sub(fill, self.text)
 
 
 def places_in(word: str) -> list[str]:
-    return [match[2] for match in _WORD.finditer(word) if match[2]]
+    """Returns each name that stands as `{name}` in a word of a command. A shell's `${name}` is not one."""
+    return [place["name"] for place in _COMMAND_PLACE.finditer(word) if place["name"]]
 
 
 def command(words: Sequence[str], values: Mapping[str, Level]) -> list[str]:
-    """`{name}` becomes its value, and `{{name}}` becomes `{name}`."""
-    return [_WORD.sub(lambda at: str(values[at[2]]) if at[2] else f"{{{at[1]}}}", word) for word in words]
+    """Returns a command in which `{name}` has become its value, and `{{name}}` has become `{name}`."""
+
+    def fill(place: re.Match[str]) -> str:
+        if place["name"]:
+            return str(values[place["name"]])
+        return "{" + place["escaped"] + "}"
+
+    return [_COMMAND_PLACE.sub(fill, word) for word in words]

@@ -1,4 +1,4 @@
-"""JSON and JSON Lines."""
+"""Reads JSON and JSON Lines."""
 
 from __future__ import annotations
 
@@ -9,36 +9,47 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from ..errors import UnreadableRecordError
 from .cells import ABSENT
 from .objects import lookup
-from .rows import Sheet, Wanted, as_text, unreadable
+from .rows import Sheet, as_text, place_in
+
+_MOST_FLAT_KEYS = 1_000
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found = dict(pairs)
-    if len(found) < len(pairs):
-        raise ValueError(f"the key `{Counter(key for key, _ in pairs).most_common(1)[0][0]}` stands twice")
-    return found
+def _object_with_unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Stops a file from showing a person one value and `gate` another, under a key that stands twice."""
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        repeated, _ = Counter(key for key, _ in pairs).most_common(1)[0]
+        raise ValueError(f"the key `{repeated}` stands twice")
+    return members
 
 
-_decode = json.JSONDecoder(object_pairs_hook=_object).decode
+_decode = json.JSONDecoder(object_pairs_hook=_object_with_unique_keys).decode
 
 
-def _flat(text: str | bytes) -> dict[str, Any] | None:
-    """The common case, several times faster. With one colon for each key, no key can have stood twice."""
+def _parse_flat_object(text: str | bytes) -> dict[str, Any] | None:
+    """Parses the usual record, an object with nothing nested, several times faster. Returns None for anything else.
+
+    This parser lets a key stand twice. But where the text has just one colon for each key of the result, none did.
+    """
     colons = text.count(b":") if isinstance(text, bytes) else text.count(":")
+    if colons >= _MOST_FLAT_KEYS:
+        return None
     try:
-        found = from_json(text, cache_strings="keys") if colons < 1000 else None
+        document = from_json(text, cache_strings="keys")
     except (ValueError, TypeError):
         return None
-    return found if type(found) is dict and len(found) == colons else None
+    return document if type(document) is dict and len(document) == colons else None
 
 
 def parse_json(place: str, text: str) -> Any:
+    """Parses a JSON document in which no key stands twice. `place` names it in an error."""
     try:
         return _decode(text)
     except (ValueError, RecursionError) as error:
-        raise unreadable(
+        raise UnreadableRecordError(
             place,
             f"this is not valid JSON: {error}",
             "Correct it. Text needs double quotes, comments and trailing commas are not allowed, "
@@ -47,40 +58,55 @@ def parse_json(place: str, text: str) -> Any:
 
 
 def sheet_of(path: str, rows: Sequence[Any], place: Callable[[int], str]) -> Sheet:
+    """Makes a sheet of rows, each of which must be an object."""
     for index, row in enumerate(rows):
-        if type(row) is not dict and not isinstance(row, Mapping):
-            raise unreadable(
-                f"{path}, {place(index)}".rstrip(", "),
+        if type(row) is not dict and not isinstance(row, Mapping):  # the first test is only the faster one
+            raise UnreadableRecordError(
+                place_in(path, place(index)),
                 f"a row must be an object of keys and values, and this is {repr(row)[:40]}",
                 "Write each row as an object. `rows` names an array of them inside a larger document.",
             )
     return Sheet(len(rows), place, rows)
 
 
-def _rows_in(place: str, document: Any, rows: str | None) -> list[Any]:
-    found = lookup(document, rows) if rows else document
-    if found is ABSENT or (rows and found is None):
-        raise unreadable(place, f"there is no `{rows}`, where the protocol expects the rows", "Add that key.")
-    return found if isinstance(found, list) else [found]
+def _rows_in(place: str, document: Any, rows_key: str | None) -> list[Any]:
+    """Returns the array of rows in a document. Anything but an array is one row."""
+    rows = lookup(document, rows_key) if rows_key else document
+    if rows_key and (rows is ABSENT or rows is None):
+        problem = f"there is no `{rows_key}`, where the protocol expects the rows"
+        raise UnreadableRecordError(place, problem, "Add that key.")
+    return rows if isinstance(rows, list) else [rows]
 
 
-def _nowhere(_: int) -> str:
+def _only_row(_: int) -> str:
     return ""
 
 
-def read_json(path: str, data: bytes, rows: str | None, wanted: Wanted) -> Sheet:
-    if not rows and (record := _flat(data)):
-        return Sheet(1, _nowhere, (record,))
-    found = _rows_in(path, parse_json(path, as_text(path, data)), rows)
-    return sheet_of(path, found, _nowhere if len(found) == 1 else lambda index: f"row {index + 1}")
+def numbered_row(index: int) -> str:
+    """Names a row of a file that has no lines to count."""
+    return f"row {index + 1}"
 
 
-def read_lines(path: str, data: bytes, rows: str | None, wanted: Wanted) -> Sheet:
-    found, lines = [], []
-    for number, line in enumerate(as_text(path, data).replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
-        if line and not line.isspace():
-            place = f"{path}, line {number}"
-            for row in _rows_in(place, _flat(line) or parse_json(place, line), rows):
-                found.append(row)
-                lines.append(number)
-    return sheet_of(path, found, lambda index: f"line {lines[index]}")
+def read_json(path: str, data: bytes, rows_key: str | None) -> Sheet:
+    """Reads a JSON file. `rows_key` is the dotted name of its rows, where they are not the whole document."""
+    record = None if rows_key else _parse_flat_object(data)
+    if record:
+        return Sheet(1, _only_row, (record,))
+    rows = _rows_in(path, parse_json(path, as_text(path, data)), rows_key)
+    return sheet_of(path, rows, _only_row if len(rows) == 1 else numbered_row)
+
+
+def read_json_lines(path: str, data: bytes, rows_key: str | None) -> Sheet:
+    """Reads a file with one JSON document on each line."""
+    lines = as_text(path, data).replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    rows = []
+    line_numbers = []
+    for number, line in enumerate(lines, 1):
+        if not line or line.isspace():
+            continue
+        place = f"{path}, line {number}"
+        document = _parse_flat_object(line) or parse_json(place, line)
+        for row in _rows_in(place, document, rows_key):
+            rows.append(row)
+            line_numbers.append(number)
+    return sheet_of(path, rows, lambda index: f"line {line_numbers[index]}")

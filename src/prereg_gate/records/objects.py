@@ -1,4 +1,4 @@
-"""Rows that are objects, and their columns."""
+"""Takes columns from rows that are objects."""
 
 from __future__ import annotations
 
@@ -12,23 +12,29 @@ from .cells import ABSENT, Cells
 
 
 def lookup(document: Any, name: str) -> Any:
-    """The value at a dotted name. A key may itself hold dots, and a number picks from an array."""
+    """Returns the value at a dotted name, or ABSENT. A key may itself hold dots, and a number picks from an array."""
     if isinstance(document, list):
         document = {str(index): item for index, item in enumerate(document)}
     if not isinstance(document, Mapping):
         return None if document is None else ABSENT  # all that is inside null is unknown
     if name in document:
         return document[name]
-    at = name.find(".")
-    while at >= 0:
-        if name[:at] in document and (found := lookup(document[name[:at]], name[at + 1 :])) is not ABSENT:
-            return found
-        at = name.find(".", at + 1)
+    dot = name.find(".")
+    while dot >= 0:
+        key = name[:dot]
+        if key in document:
+            value = lookup(document[key], name[dot + 1 :])
+            if value is not ABSENT:
+                return value
+        dot = name.find(".", dot + 1)
     return ABSENT
 
 
 class Columns(dict[str, Cells]):
-    """Any column is made when it is asked for. Those of `expected` that all rows have are made in one pass."""
+    """The columns of some objects, each made when it is asked for.
+
+    Those of `expected` that all rows have are made at once, in one pass over the rows, which is faster.
+    """
 
     def __init__(self, rows: Sequence[Mapping[str, Any]], expected: Collection[str] = ()) -> None:
         self.rows = rows
@@ -36,7 +42,8 @@ class Columns(dict[str, Cells]):
         if len(names) > 1 and set(map(type, rows)) == {dict}:
             with suppress(KeyError):
                 cells = list(chain.from_iterable(map(itemgetter(*names), rows)))
-                self.update({name: cells[at :: len(names)] for at, name in enumerate(names)})
+                for offset, name in enumerate(names):
+                    self[name] = cells[offset :: len(names)]
 
     def __missing__(self, name: str) -> Cells:
         if "." in name:

@@ -1,38 +1,41 @@
-"""Parquet, through the optional pyarrow."""
+"""Reads Parquet, through the optional pyarrow."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from ..errors import NotNowError
+from ..errors import MissingExtraError, UnreadableRecordError
 from .cells import ABSENT
-from .rows import Sheet, Wanted, unreadable
-from .tables import find_columns, lacking
+from .documents import numbered_row
+from .headers import find_columns, missing_columns
+from .rows import Sheet, Wanted
 
 
-def read_parquet(path: str, data: bytes, rows: str | None, wanted: Wanted) -> Sheet:
+def read_parquet(path: str, data: bytes, wanted: Wanted) -> Sheet:
+    """Reads the wanted columns of a Parquet file. The fields of a struct are columns with dotted names."""
     try:
         import pyarrow as pa
         import pyarrow.parquet as pq
     except ImportError:
-        raise NotNowError("missing-extra", f"Reading {path} needs pyarrow.", "Run `pip install pyarrow`.") from None
+        raise MissingExtraError(f"Reading {path} needs pyarrow.", "Run `pip install pyarrow`.") from None
 
-    def cells(column: Any) -> Any:
-        """A single-precision 0.7 means 0.7, not 0.699999988."""
-        return (column.cast(pa.string()).cast(pa.float64()) if pa.types.is_float32(column.type) else column).to_pylist()
+    def cells_of(column: Any) -> Any:
+        # A single-precision 0.7 means 0.7, not 0.699999988.
+        if pa.types.is_float32(column.type):
+            column = column.cast(pa.string()).cast(pa.float64())
+        return column.to_pylist()
 
     try:
         table = pq.ParquetFile(pa.BufferReader(data)).read()
-        whole = [] if wanted.whole is None else table.to_pylist()
+        objects = [] if wanted.schema_names is None else table.to_pylist()
         while any(pa.types.is_struct(field.type) for field in table.schema):
             table = table.flatten()
-        places = find_columns(path, table.column_names, wanted.names)
-        if any(name not in places for name in wanted.required):
-            raise lacking(path, table.column_names, wanted.required)
-        size = table.num_rows
-        columns = {
-            name: cells(table.column(places[name])) if name in places else [ABSENT] * size for name in wanted.names
-        }
+        indices = find_columns(path, table.column_names, wanted.names)
+        if any(name not in indices for name in wanted.required):
+            raise missing_columns(path, table.column_names, wanted.required)
+        columns = {}
+        for name in wanted.names:
+            columns[name] = cells_of(table.column(indices[name])) if name in indices else [ABSENT] * table.num_rows
     except (pa.ArrowException, OSError, ValueError) as error:
-        raise unreadable(path, f"this is not a readable Parquet file: {error}", "Write it again.") from None
-    return Sheet(size, lambda index: f"row {index + 1}", whole, columns)
+        raise UnreadableRecordError(path, f"this is not a readable Parquet file: {error}", "Write it again.") from None
+    return Sheet(table.num_rows, numbered_row, objects, columns)

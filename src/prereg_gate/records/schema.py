@@ -1,4 +1,4 @@
-"""A protocol's `record_schema`."""
+"""Holds records against a protocol's `record_schema`."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from .cells import plain
 
 
 def replacing_unknown(document: Any, unknown: float | None) -> Any:
-    """`document` with `unknown` in place of each NaN and infinity."""
+    """Returns `document` with `unknown` in place of each NaN and infinity."""
     if isinstance(document, Mapping):
         return {key: replacing_unknown(value, unknown) for key, value in document.items()}
     if isinstance(document, list):
@@ -20,7 +20,7 @@ def replacing_unknown(document: Any, unknown: float | None) -> Any:
     return unknown if isinstance(cell, float) and not math.isfinite(cell) else cell
 
 
-def _broken(error: object) -> InvalidError:
+def _unusable_schema(error: object) -> InvalidError:
     return InvalidError(
         "invalid-schema",
         f"`record_schema` is not a usable JSON Schema: {error}",
@@ -29,27 +29,33 @@ def _broken(error: object) -> InvalidError:
 
 
 class Schema:
+    """A JSON Schema for the metrics of one record. `names` are the properties that it lists."""
+
     def __init__(self, schema: Any) -> None:
         from jsonschema import Draft202012Validator, SchemaError, validators
         from referencing import Registry
 
         try:
-            kind = validators.validator_for(schema, default=Draft202012Validator)
-            kind.check_schema(schema)
+            validator_class = validators.validator_for(schema, default=Draft202012Validator)
+            validator_class.check_schema(schema)
         except (SchemaError, TypeError, AttributeError, RecursionError) as error:
-            raise _broken(getattr(error, "message", error)) from None
-        self._validator = kind(schema, registry=Registry())  # an empty registry, so that nothing is fetched
+            raise _unusable_schema(getattr(error, "message", error)) from None
+        # With an empty registry nothing is fetched, so the schema is only what the lock holds.
+        self._validator = validator_class(schema, registry=Registry())
         self.names = list(schema.get("properties", ())) if isinstance(schema, dict) else []
 
     def problem(self, metrics: Mapping[str, Any]) -> str | None:
-        """An unknown number meets the schema, or a diverged run would be tried again instead of counted."""
+        """Says how a record breaks the schema, or returns None if it does not."""
         from referencing.exceptions import Unresolvable
 
         try:
             for error in self._validator.iter_errors(replacing_unknown(metrics, math.nan)):
-                if not (isinstance(error.instance, float) and math.isnan(error.instance)):
-                    key = ".".join(map(str, error.absolute_path))
-                    return f"{f'`{key}`' if key else 'the record'} does not meet `record_schema`: {error.message[:200]}"
+                # An unknown number meets the schema. This stops a diverged run from being tried again, not counted.
+                if isinstance(error.instance, float) and math.isnan(error.instance):
+                    continue
+                key = ".".join(map(str, error.absolute_path))
+                subject = f"`{key}`" if key else "the record"
+                return f"{subject} does not meet `record_schema`: {error.message[:200]}"
         except (Unresolvable, RecursionError, ValueError) as error:
-            raise _broken(error) from None
+            raise _unusable_schema(error) from None
         return None
