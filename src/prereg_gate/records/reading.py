@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, cached_property
 from itertools import repeat
 from operator import is_
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -107,7 +107,7 @@ class SourceReader:
 
     def read(self, file: File) -> None:
         """Adds a file's rows. A table must have the factors, and the metrics that are asked of its records."""
-        picked = tuple(map(file.levels.get, self._picked_factors))
+        picked = tuple(map(file.levels.get, self._picked_factors)) if self._picked_factors else ()
         if picked not in self._wanted_by_levels:
             self._wanted_by_levels[picked] = self._wanted(self._metrics_asked_of(file))
         self._add(file, self._wanted_by_levels[picked])
@@ -206,10 +206,9 @@ class SourceReader:
             return [self.source.fixed[name]] * self.rows.size
         if name not in self.file_factors:
             return self.rows.column(self.column_of(name))
-        cells: list[Any] = []
-        for levels, sheet in zip(self.path_levels, self.rows.sheets, strict=True):
-            cells += [levels[name]] * sheet.size
-        return cells
+        by_file = np.array([levels[name] for levels in self.path_levels], dtype=object)
+        sizes = np.diff([*self.rows.starts, self.rows.size])
+        return list(by_file.repeat(sizes).tolist())
 
     def _rows_kept(self) -> Indices:
         """Returns the rows for which `where` holds."""

@@ -51,7 +51,8 @@ class Rows:
 
     def __init__(self, names: Collection[str]) -> None:
         self._names = names
-        self._starts: list[int] = []
+        self.starts: list[int] = []
+        """The first row of each file."""
         self.paths: list[str] = []
         self.sheets: list[Sheet] = []
         self.size = 0
@@ -60,7 +61,7 @@ class Rows:
         """Appends a file's rows. All files are added before any column is asked for."""
         self.paths.append(path)
         self.sheets.append(sheet)
-        self._starts.append(self.size)
+        self.starts.append(self.size)
         self.size += sheet.size
 
     @cached_property
@@ -86,7 +87,7 @@ class Rows:
 
     def files_of(self, rows: Indices) -> list[int]:
         """Returns the index of each file that holds any of the rows."""
-        file_of_row = np.searchsorted(self._starts, rows, side="right") - 1
+        file_of_row = np.searchsorted(self.starts, rows, side="right") - 1
         return list(np.flatnonzero(np.bincount(file_of_row)).tolist())
 
     def place(self, row: int) -> str:
@@ -101,8 +102,8 @@ class Rows:
         return objects[row_in_file] if objects else {}
 
     def _locate(self, row: int) -> tuple[int, int]:
-        file = bisect_right(self._starts, row) - 1
-        return file, row - self._starts[file]
+        file = bisect_right(self.starts, row) - 1
+        return file, row - self.starts[file]
 
 
 def place_in(path: str, place: str) -> str:
