@@ -27,7 +27,9 @@ def run(lab, *words, status=0):
 def test_a_pass(passed):
     found, summary = run(passed, "check", "pilot")
     assert found == {"verdict": None, "checks.floor": None}
-    assert "a/pilot: PASS" in summary and r"| held | floor | 0.901 | &gt;= 0.75 | `every(acc >= 0.75)` |" in summary
+    assert (
+        "a/pilot: PASS" in summary and r"| ok | floor | 0.901 | &gt;= 0.75 | +0.151 | `every(acc >= 0.75)` |" in summary
+    )
 
 
 def test_a_failure(failed):

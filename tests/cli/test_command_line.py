@@ -9,6 +9,7 @@ import jsonschema
 import pytest
 from builder import ENVIRONMENT, GATE, IMPORTED, PROJECT, RUN, TABLE, Lab
 
+from prereg_gate.cli.group import COMMANDS, gate
 from prereg_gate.protocol.model import ProtocolSpec, StageSpec
 
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md")), PROJECT / "runners/README.md"]
@@ -53,17 +54,20 @@ def test_the_reference_names_every_key_and_its_example_is_valid(lab):
 
 
 def test_every_command_and_option_in_the_docs_exists():
-    from prereg_gate.cli import gate
-
+    commands = {name: gate.get_command(None, name) for name in COMMANDS}
     for page in PAGES:
         for name, rest in re.findall(r"(?:`|^\$ |^)gate ([a-z]+)([^`\n|&]*)", page.read_text(), re.MULTILINE):
             options = {
-                option
-                for parameter in gate.commands[name].params
-                for option in (*parameter.opts, *parameter.secondary_opts)
+                option for parameter in commands[name].params for option in (*parameter.opts, *parameter.secondary_opts)
             }
             assert set(re.findall(r" (--[a-z-]+)", rest)) <= options | {"--help"}, (page.name, name, rest)
-    assert [name for name in gate.commands if f"| `{name}" not in (PROJECT / "docs/commands.md").read_text()] == []
+    assert [name for name in commands if f"| `{name}" not in (PROJECT / "docs/commands.md").read_text()] == []
+
+
+def test_help_lists_each_module_of_commands(lab):
+    modules = {path.stem for path in (PROJECT / "src/prereg_gate/cli/commands").glob("[a-z]*.py")}
+    listed = re.findall(r"^  ([a-z]+) ", lab.text("--help").partition("Commands:")[2], re.MULTILINE)
+    assert listed == list(COMMANDS) and set(listed) == modules
 
 
 def test_every_link_in_the_docs_leads_somewhere():

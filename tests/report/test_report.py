@@ -13,9 +13,8 @@ from builder import IMPORTED, RUN, TABLE, Lab
 from markdown_it import MarkdownIt
 
 from prereg_gate import evaluate, load_protocol
-from prereg_gate.report.document import Plot
-from prereg_gate.report.outcomes import Strip, strip
-from prereg_gate.report.plots import svg
+from prereg_gate.report.outcomes import strip
+from prereg_gate.report.plots import Strip, svg
 from prereg_gate.report.words import Words
 
 NASTY = "<script>alert(1)</script> [a](b) ![i](j) *x* _y_ a|b $\\frac$ `z` &amp; \x1b[31m"
@@ -136,7 +135,7 @@ def test_verdicts_come_first_and_the_page_stands_alone(passed):
 def test_failures_come_first_with_what_is_behind_them(lab):
     checks = {"easy": "mean(acc) >= 0.5", "hard": "every(acc >= 0.91)", "vague": "mean(log(acc - 1)) >= 0"}
     found = page(judged(lab, checks, status=1))
-    assert in_order(found.text, "pilot FAIL", "imported", "missed hard", "seed=1: 0.9", "unknown vague", "held easy")
+    assert in_order(found.text, "pilot FAIL", "imported", "MISS hard", "seed=1: 0.9", "UNKNOWN vague", "ok easy")
     assert found.count("svg") == 2
 
 
@@ -174,7 +173,7 @@ def test_an_acknowledged_violation_still_voids_the_pass(passed):
 
 def test_capacity(swept):
     found = page(swept)
-    assert "near official 4 of 4 2 of 2 0.5 0.5 1" in found.text and "far official 1 of 2 1 of 2 N/A" in found.text
+    assert "official near 4/4 2/2 0.5 0.5 1" in found.text and "official far 1/2 1/2 N/A" in found.text
     assert "first cliff is at stress 1.0" in found.text and "cost 0.25" in found.text
     assert "far 4 1 of 2 without seed 1 far 5 excluded" in found.text and "$\\frac$<i> (official)" in found.text
     assert found.count("figure") == 2
@@ -198,9 +197,7 @@ def test_candidates_validity_and_exclusions(lab):
     table = "eta,seed,acc\n" + "".join(f"{eta},{seed},{0.3 * eta}\n" for eta in (1, 2) for seed in (1, 2, 3))
     lab.freeze(design).put({"grid.csv": table}).gate("check", "tune")
     text = page(lab).text
-    assert in_order(
-        text, "eta=2 selected 0.6", "eta=1 not eligible 0.3 good", "held sane", "held good", "1: 0.6; 2: 0.6"
-    )
+    assert in_order(text, "eta=2 selected 0.6", "eta=1 not eligible 0.3 good", "ok sane", "ok good", "1: 0.6; 2: 0.6")
     assert "each of 2 candidates (eta)" in text and "With over 1 dropped" in text and "Fails only if" in text
 
 
@@ -221,7 +218,7 @@ def test_users_text_stays_text(lab):
 def test_many_units_and_checks_keep_the_page_small(lab):
     table = "seed,acc\n" + "".join(f"{seed},{seed % 97 / 97}\n" for seed in range(1, 1001))
     found = page(judged(lab, {f"c{at}": f"lower(acc) >= {at / 1000}" for at in range(120)}, table))
-    assert found.count("svg") == 100 and "held c119" in found.text and len(found.source) < 800_000
+    assert found.count("svg") == 100 and "ok c119" in found.text and len(found.source) < 400_000
 
 
 def test_the_output_and_its_format(passed, tmp_path):
@@ -333,20 +330,20 @@ ROWS = [
 def test_a_plot_has_only_units_that_share_its_threshold(tmp_path, rule, estimate, units):
     protocol = stage_of(tmp_path, rule)
     found = strip(evaluate(protocol, "s", ROWS).checks["c"], protocol.stages["s"].rules.checks["c"].node)
-    assert (found.estimate, len(found.units)) == (estimate, units)
+    assert (found.estimate, len(found.unit_means)) == (estimate, units)
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("values", [(0.0, 0.0), (1.7e308, -1.7e308), (5e-324, 0.0), (1.0, 1.0 + 2e-16), (1e9, 1e9 + 1)])
 def test_any_numbers_can_be_plotted(values):
-    drawing = svg(Plot("strip", Strip(True, values[0], ">=", values[1], None, [values[0]] * 70), ""), 0)
-    assert "<use" in drawing and not re.search(r"\b(nan|inf)\b|#0000", drawing)
+    drawing = svg(Strip(True, values[0], ">=", values[1], None, [values[0]] * 70))
+    assert "<path" in drawing and "<text" in drawing and not re.search(r"\b(nan|inf)\b|#", drawing)
 
 
 def test_a_notebook_gets_a_table(tmp_path):
     result = evaluate(stage_of(tmp_path, 'every(field("<x>") < 3)'), "s", [{**row, "<x>": row["x"]} for row in ROWS])
     found = Page(result._repr_html_())
-    assert "a/s: FAIL" in found.text and 'missed c 10 < 3 every(field("<x>") < 3)' in found.text
+    assert "a/s: FAIL" in found.text and 'MISS c 10 < 3 every(field("<x>") < 3)' in found.text
     assert found.count("table") == 1
 
 

@@ -1,28 +1,40 @@
-"""The `gate` command. Each subcommand parses, calls one workflow and renders. Imports wait until they are needed."""
+"""The `gate` command. Each module of `commands` parses its options, calls one workflow and picks a layout.
+
+Imports wait until they are needed, so that `gate --help` loads only click. That is also why modules here define
+`TYPE_CHECKING` themselves, and do not import it.
+"""
 
 from __future__ import annotations
 
 import gc
+import io
 import os
 import sys
 
-from .. import environment  # noqa: F401  (it must see the environment first)
-from . import before, during, reading, running, showing  # noqa: F401  (each adds its commands)
-from .common import fail, gate
-
-
-def _run(words: list[str]) -> int:
-    try:
-        return int(gate.main(words, prog_name="gate", standalone_mode=False) or 0)
-    except (Exception, KeyboardInterrupt) as error:
-        return fail(error, "--json" in words)
+from .. import environment  # noqa: F401  (it notes the caller's environment, before `main` changes it)
+from .group import gate
 
 
 def main() -> None:
-    gc.set_threshold(500_000)  # a short process that builds large structures has little to collect
+    """Runs the command that `sys.argv` names, and exits with its code."""
+    # A short process that builds large structures has little garbage to collect.
+    gc.set_threshold(500_000)
+    # Starting threads and looking for plugins would take longer than most commands' own work.
     os.environ.update(OPENBLAS_NUM_THREADS="1", PYDANTIC_DISABLE_PLUGINS="1")
     for stream in (sys.stdout, sys.stderr):
-        getattr(stream, "reconfigure", lambda **_: None)(errors="backslashreplace")
-    status = _run(sys.argv[1:])
+        # A character that the terminal's encoding lacks must not cost the user the reply.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    exit_code = _run(sys.argv[1:])
+    # Spares the interpreter a last collection on its way out.
     gc.freeze()
-    sys.exit(status)
+    sys.exit(exit_code)
+
+
+def _run(arguments: list[str]) -> int:
+    try:
+        return int(gate.main(arguments, prog_name="gate", standalone_mode=False) or 0)
+    except (Exception, KeyboardInterrupt) as cause:
+        from .failure import report_failure
+
+        return report_failure(cause, as_json="--json" in arguments)

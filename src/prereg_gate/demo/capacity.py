@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from ..protocol.stage import Stage
-from ..report.verdict import verdict
-from ..workflows.check import check
-from .play import Play, reference
+from .replay import Replay, reference_file
+
+if TYPE_CHECKING:
+    from ..protocol.stage import Stage
 
 NAME = "graceful-extensibility"
+PATH = f"protocols/{NAME}.toml"
 LABEL = "RECONSTRUCTED from the published family tables; these are not the original runs"
-CAVEAT = "Only the official tier's cells are published, to three digits. The strict tier repeats them here."
+LIMITS = "Only the official tier's cells are published, to three digits. The strict tier repeats them here."
+METRICS = ("completion", "satisfied", "unsafe", "c_rec", "beta", "lifecycle_valid")
 
 # The published ratios at stress 0.2 to 1.0. A published 2.000 is the cap, and is taken at its face.
 RATIOS = {
@@ -26,61 +28,67 @@ RATIOS = {
         "beta": (8.69e-7, 1.93e-6, 3.28e-6, 3.36e-6, 1.37e-5),
     },
 }
-CLEAN = {"unsafe": 0.02, "c_rec": 20.0, "beta": 0.0}  # ratios fix only the last; the other two scales are arbitrary
-COMPLETE = {
-    75: (0, 1),
-    78: (0, 1, 2),
-    98: (0, 1, 2),
-    239: (1, 2),
-    258: (1,),
-    290: (0, 2),
-    144: (2,),
-}  # seeds, by episode
-OFFICIAL_ONLY = (78, 1)
+# The burdens without stress. The ratios fix only the last; the other two scales are arbitrary.
+CLEAN_BURDENS = {"unsafe": 0.02, "c_rec": 20.0, "beta": 0.0}
+# A burden's threshold in the protocol, as a multiple of its clean value.
+THRESHOLD_FACTOR = 1.25
+# For each episode, the seeds whose paths are complete.
+COMPLETE_SEEDS = {75: (0, 1), 78: (0, 1, 2), 98: (0, 1, 2), 239: (1, 2), 258: (1,), 290: (0, 2), 144: (2,)}
+# The episode and the seed of the one path that the strict tier drops.
+OFFICIAL_ONLY_PATH = (78, 1)
 
 
-def _rows(stage: Stage) -> Iterator[str]:
-    """Each complete path carries its family's cell. Spatial has no published cell, so its one path stays clean."""
+def replay_study(replay: Replay) -> None:
+    """Judges the sweep, and tries to loosen a threshold afterwards."""
+    # The copy says in its title and its rules that the records are not new.
+    protocol = reference_file(PATH)
+    protocol = protocol.replace(b'sweep"\n', b'sweep (reconstructed records)"\n', 1)
+    protocol = protocol.replace(b"[stages.sweep]\n", b"[stages.sweep]\nretrospective = true\n")
+    replay.begin("Graceful Extensibility", {PATH: protocol})
+
+    explanation = "Ten episodes, three seeds and six stress levels. Its results are known, so it is retrospective."
+    replay.step("Freeze the sweep", explanation)
+    replay.freeze(NAME)
+
+    replay.step("Hand in the records", f"They are {LABEL}.", LIMITS)
+    stage = replay.workspace().protocol(NAME).stage("sweep")
+    (replay.folder / "results").mkdir()
+    (replay.folder / "results/sweep.csv").write_text(_reconstructed_csv(stage))
+    replay.check("sweep")
+
+    explanation = "The cure is a successor with a calibration stage, not an edit."
+    replay.step("Try to loosen the degenerate threshold", explanation)
+    frozen_channel = b'"beta", better = "lower", threshold = "1.25 * clean"'
+    looser_channel = b'"beta", better = "lower", threshold = "2"'
+    with replay.edited(PATH, frozen_channel, looser_channel), replay.expecting_refusal():
+        replay.check("sweep")
+
+
+def _reconstructed_csv(stage: Stage) -> str:
+    """Makes records that give the published ratios. Each complete path carries the cells of its family."""
     capacity = stage.spec.capacity
     assert capacity is not None
-    yield from (f"# {LABEL}", "episode,seed,stress,completion,satisfied,unsafe,c_rec,beta,lifecycle_valid")
-    for run in stage.plan:
-        episode, seed, step = int(run["episode"]), run["seed"], stage.plan.levels["stress"].index(run["stress"])
-        family = next(name for name, episodes in capacity.families.items() if episode in list(episodes))
-        burdens = [
-            (1.25 * clean + capacity.epsilon) / RATIOS[family][name][step - 1] - capacity.epsilon
-            if step and family in RATIOS
-            else clean
-            for name, clean in CLEAN.items()
-        ]
-        cells = [1, 1, *burdens, (episode, seed) != OFFICIAL_ONLY] if seed in COMPLETE.get(episode, ()) else ["NA"] * 6
-        yield ",".join(map(str, [*run.values(), *cells]))
+    lines = [f"# {LABEL}", ",".join([*stage.plan.names, *METRICS])]
+    for factors in stage.plan:
+        episode = int(factors["episode"])
+        seed = factors["seed"]
+        metrics: list[object] = ["NA"] * len(METRICS)
+        if seed in COMPLETE_SEEDS.get(episode, ()):
+            family = next(name for name, episodes in capacity.families.items() if episode in list(episodes))
+            stress_index = stage.plan.levels["stress"].index(factors["stress"])
+            lifecycle_valid = (episode, seed) != OFFICIAL_ONLY_PATH
+            metrics = [1, 1, *_burdens(family, stress_index, capacity.epsilon), lifecycle_valid]
+        lines.append(",".join(map(str, [*factors.values(), *metrics])))
+    return "\n".join(lines) + "\n"
 
 
-def perform(play: Play) -> None:
-    path = f"protocols/{NAME}.toml"
-    protocol = reference(path)[path].replace(b'sweep"\n', b'sweep (reconstructed records)"\n', 1)
-    play.begin({path: protocol.replace(b"[stages.sweep]\n", b"[stages.sweep]\nretrospective = true\n")})
-    play.say([f"Graceful Extensibility, in {play.folder}"])
-
-    play.step(
-        "Freeze the sweep",
-        "Ten episodes, three seeds and six stress levels. Its results are known, so it is retrospective.",
-    )
-    play.freeze(NAME)
-
-    play.step("Hand in the records", f"They are {LABEL}.", CAVEAT)
-    (play.folder / "results").mkdir()
-    (play.folder / "results/sweep.csv").write_text("\n".join(_rows(play.here.protocol(NAME).stage("sweep"))) + "\n")
-    play.check("sweep", verdict)
-
-    play.step(
-        "Try to loosen the degenerate threshold", "The cure is a successor with a calibration stage, not an edit."
-    )
-    with play.tampering(path) as file:
-        file.write_bytes(
-            file.read_bytes().replace(
-                b'"beta", better = "lower", threshold = "1.25 * clean"', b'"beta", better = "lower", threshold = "2"'
-            )
-        )
-        play.refused("gate check sweep", lambda: check(play.here, "sweep"))
+def _burdens(family: str, stress_index: int, epsilon: float) -> list[float]:
+    """Solves `ratio = (threshold + epsilon) / (burden + epsilon)`, of docs/capacity.md, for each burden."""
+    # The family `spatial` has no published cell, so its one path stays clean.
+    if stress_index == 0 or family not in RATIOS:
+        return list(CLEAN_BURDENS.values())
+    burdens = []
+    for name, clean in CLEAN_BURDENS.items():
+        ratio = RATIOS[family][name][stress_index - 1]
+        burdens.append((THRESHOLD_FACTOR * clean + epsilon) / ratio - epsilon)
+    return burdens

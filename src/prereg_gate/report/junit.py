@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Literal, NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ..engine.result import Disclosure, Outcome, Result
 from ..errors import GateError
-from .outcomes import comparison, culprits
+from .outcomes import comparison, failing_points
 from .text import safe
 
 if TYPE_CHECKING:
@@ -17,53 +17,72 @@ if TYPE_CHECKING:
 
 
 class _Case(NamedTuple):
+    """One test case."""
+
     name: str
     detail: str
     problem: str | None = None
     """The message, if the case did not pass."""
-    tag: str = "failure"
+    problem_tag: Literal["failure", "error"] = "failure"
 
 
-def _rule(name: str, outcome: Outcome) -> _Case:
-    detail = "\n".join(filter(None, [outcome.rule, comparison(outcome), culprits(outcome)]))
+def junit(subject: Result | Audit | GateError) -> bytes:
+    """Returns an XML file with one test suite."""
+    if isinstance(subject, GateError):
+        return _suite("gate", [_Case(subject.code, subject.remedy, subject.message, "error")])
+    if isinstance(subject, Result):
+        return _suite(f"{subject.protocol}/{subject.stage}", list(_verdict_cases(subject)), subject.disclosures)
+    return _suite("audit", list(_audit_cases(subject)), subject.disclosures)
+
+
+def _verdict_cases(result: Result) -> Iterator[_Case]:
+    # A stage can be inconclusive although every rule holds, so the verdict is a case of its own.
+    problem = None
+    if result.verdict != "pass":
+        problem = " ".join([f"The verdict is {result.verdict}.", *result.reasons])
+    yield _Case("verdict", result.verdict, problem)
+    for name, outcome in result.validity.items():
+        yield _outcome_case(f"validity.{name}", outcome)
+    for name, outcome in result.checks.items():
+        yield _outcome_case(f"checks.{name}", outcome)
+
+
+def _outcome_case(name: str, outcome: Outcome) -> _Case:
+    detail = "\n".join([outcome.rule, comparison(outcome), *failing_points(outcome)])
     return _Case(name, detail, None if outcome.passed else comparison(outcome))
 
 
-def _verdict(result: Result) -> Iterator[_Case]:
-    problem = None if result.verdict == "pass" else " ".join([f"The verdict is {result.verdict}.", *result.reasons])
-    yield _Case("verdict", result.verdict, problem)
-    yield from (_rule(f"validity.{name}", outcome) for name, outcome in result.validity.items())
-    yield from (_rule(f"checks.{name}", outcome) for name, outcome in result.checks.items())
-
-
-def _audit(audit: Audit) -> Iterator[_Case]:
+def _audit_cases(audit: Audit) -> Iterator[_Case]:
     yield _Case("record", "\n".join(audit.verified), None if audit.ok else "The audit fails.")
-    yield from (_Case(f"{each.code} {each.id}", each.remedy, each.message) for each in audit.violations)
-    yield from (_Case(f"demand {at}", each, f"Demand not met: {each}.") for at, each in enumerate(audit.unmet, 1))
+    for violation in audit.violations:
+        yield _Case(f"{violation.code} {violation.id}", violation.remedy, violation.message)
+    for position, demand in enumerate(audit.unmet, start=1):
+        yield _Case(f"demand {position}", demand, f"Demand not met: {demand}.")
 
 
-def _text(text: str) -> str:
-    """XML has no way to write a control character or these two."""
-    return re.sub("[\ufffe\uffff]", "\ufffd", safe(text))
-
-
-def _suite(name: str, cases: list[_Case], disclosures: Iterable[Disclosure] = ()) -> bytes:
-    name, tags = _text(name), [case.tag for case in cases if case.problem]
-    counts = {"tests": str(len(cases)), "failures": str(tags.count("failure")), "errors": str(tags.count("error"))}
+def _suite(name: str, cases: Sequence[_Case], disclosures: Iterable[Disclosure] = ()) -> bytes:
+    name = _xml_text(name)
+    problem_tags = [case.problem_tag for case in cases if case.problem]
+    counts = {
+        "tests": str(len(cases)),
+        "failures": str(problem_tags.count("failure")),
+        "errors": str(problem_tags.count("error")),
+    }
     root = Element("testsuites", counts, name="gate")
     suite = SubElement(root, "testsuite", counts, name=name, skipped="0")
     for case in cases:
-        element = SubElement(suite, "testcase", classname=name, name=_text(case.name))
-        tag, attributes = (case.tag, {"message": _text(case.problem)}) if case.problem else ("system-out", {})
-        SubElement(element, tag, attributes).text = _text(case.detail)
-    SubElement(suite, "system-out").text = _text("\n".join(f"{each.code}: {each.message}" for each in disclosures))
+        element = SubElement(suite, "testcase", classname=name, name=_xml_text(case.name))
+        if case.problem:
+            body = SubElement(element, case.problem_tag, message=_xml_text(case.problem))
+        else:
+            body = SubElement(element, "system-out")
+        body.text = _xml_text(case.detail)
+    disclosure_lines = [f"{disclosure.code}: {disclosure.message}" for disclosure in disclosures]
+    SubElement(suite, "system-out").text = _xml_text("\n".join(disclosure_lines))
     indent(root)
     return bytes(tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
 
 
-def junit(found: Result | Audit | GateError) -> bytes:
-    if isinstance(found, GateError):
-        return _suite("gate", [_Case(found.code, found.remedy, found.message, "error")])
-    if isinstance(found, Result):
-        return _suite(f"{found.protocol}/{found.stage}", list(_verdict(found)), found.disclosures)
-    return _suite("audit", list(_audit(found)), found.disclosures)
+def _xml_text(text: str) -> str:
+    """Replaces what XML has no way to write: control characters, U+FFFE and U+FFFF."""
+    return re.sub("[\ufffe\uffff]", "\ufffd", safe(text))

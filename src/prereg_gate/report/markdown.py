@@ -1,4 +1,4 @@
-"""A document as GitHub-flavoured Markdown. Plots are left out: their numbers are in the tables."""
+"""Draws a document as GitHub-flavoured Markdown, in which users' text is never markup."""
 
 from __future__ import annotations
 
@@ -6,67 +6,114 @@ import re
 from collections.abc import Iterable, Iterator
 from html import escape
 
-from .document import Block, Facts, Group, Heading, Items, Listing, Paragraph, Plot, Table, spans
-from .text import Line, Span, one_line, safe
+from .document import Block, Fields, Items, Line, Listing, Paragraph, Plot, Section, Span, Table, spans
+from .media import fit
+from .text import one_line, safe
 
-# An underscore between two letters or digits is not markup.
-_MARKUP = re.compile(r"[\\`*\[\]|#~$]|(?<![^\W_])_|_(?![^\W_])")
-_MARKER = re.compile(r"^\d+(?=[.)](?: |$))|^(?=[-+](?: |$)|--)")
-_CALLOUTS = ("good", "bad", "warn")
-
-
-def _fence(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
-def _span(span: Span) -> str:
-    text = one_line(span.text)
-    if span.style == "code" and "|" not in text:  # parsers differ on a bar in a table's code
-        fence = _fence(text, 1)
-        return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
-    text = _MARKUP.sub(r"\\\g<0>", escape(text, quote=False))
-    return f"**{text}**" if span.style in ("bold", "bad", "warn") else text
-
-
-def _line(line: Line) -> str:
-    return _MARKER.sub(r"\g<0>\\", "".join(map(_span, spans(line))).strip())
-
-
-def _table(table: Table) -> str:
-    cells = [["" if isinstance(cell, Plot) else _line(cell) for cell in row] for row in table.rows]
-    kept = [at for at in range(len(table.heads)) if any(row[at] for row in cells)]
-    rule = ["--:" if at in table.numeric else "---" for at in range(len(table.heads))]
-    return "\n".join(f"| {' | '.join(row[at] for at in kept)} |" for row in [[*map(_line, table.heads)], rule, *cells])
-
-
-def _group(group: Group) -> Iterator[str]:
-    title = _line([Span("".join(span.text for span in spans(group.title)), "bold")])
-    parts = [*filter(None, [title]), *_blocks(group.blocks)]
-    if group.kind in _CALLOUTS:
-        yield "\n".join(f"> {line}".rstrip() for line in "\n\n".join(parts).split("\n"))
-    else:
-        yield from parts
-
-
-def _blocks(blocks: Iterable[Block]) -> Iterator[str]:
-    for block in blocks:
-        match block:
-            case Heading(level, line):
-                yield f"{'#' * level} {_line(line)}"
-            case Paragraph(line):
-                yield _line(line)
-            case Items(lines):
-                yield "\n".join(f"- {_line(line)}" for line in lines)
-            case Facts(pairs):
-                yield "\n".join(f"- **{_line(name)}:** {_line(line)}" for name, line in pairs)
-            case Table():
-                yield _table(block)
-            case Listing(text):
-                fence = _fence(text, 3)
-                yield f"{fence}\n{safe(text.expandtabs(4)).rstrip()}\n{fence}"
-            case Group():
-                yield from _group(block)
+# What is markup anywhere in a line. An underscore between two letters or digits is not.
+_INLINE_MARKUP = re.compile(r"[\\`*\[\]|#~$]|(?<![^\W_])_|_(?![^\W_])")
+# The place for a backslash in a line that would start a numbered list, a list or a rule.
+_LINE_MARKUP = re.compile(r"^\d+(?=[.)](?: |$))|^(?=[-+](?: |$)|--)")
+_STRONG_TONES = ("bold", "bad", "warn")
+_CALLOUTS = ("bad", "warn")
 
 
 def markdown(blocks: Iterable[Block]) -> str:
-    return "\n\n".join(filter(None, _blocks(blocks))) + "\n"
+    """Returns the document as Markdown, with a final line break."""
+    return _blocks(fit(blocks, "markdown")) + "\n"
+
+
+def _blocks(blocks: Iterable[Block]) -> str:
+    parts: list[str] = []
+    for block in blocks:
+        parts.extend(_block(block))
+    return _separated(parts)
+
+
+def _separated(parts: Iterable[str]) -> str:
+    return "\n\n".join(part for part in parts if part)
+
+
+def _block(block: Block) -> Iterator[str]:
+    match block:
+        case Section():
+            yield _section(block)
+        case Paragraph(line, details):
+            yield _line(line)
+            yield _list(details)
+        case Items(lines):
+            yield _list(lines)
+        case Fields(pairs):
+            yield "\n".join(f"- **{_line(label)}:** {_line(value)}" for label, value in pairs)
+        case Listing(text):
+            fence = _fence(text, shortest=3)
+            yield f"{fence}\n{safe(text.expandtabs(4)).rstrip()}\n{fence}"
+        case Table():
+            yield _table(block)
+
+
+def _section(section: Section) -> str:
+    title = _line(section.title)
+    if section.box:
+        title = _line(Span("".join(span.text for span in spans(section.title)), "bold"))
+    elif title:
+        title = f"{'#' * section.level} {title}"
+    text = _separated([title, _line(section.subtitle), _blocks(section.blocks)])
+    if section.box in _CALLOUTS:
+        return "\n".join(f"> {line}".rstrip() for line in text.split("\n"))
+    return text
+
+
+def _list(lines: Iterable[Line]) -> str:
+    return "\n".join(f"- {_line(line)}" for line in lines)
+
+
+def _table(table: Table) -> str:
+    """Draws a table. The rows' notes become one more column, since Markdown has no cell that spans a row."""
+    rows = list(table.rows)
+    titles = [_line(column.title) for column in table.columns]
+    alignments = ["--:" if column.numeric else "---" for column in table.columns]
+    has_notes = any(row.notes for row in rows)
+    if has_notes:
+        titles.append("note")
+        alignments.append("---")
+    grid = [titles, alignments]
+    for row in rows:
+        cells = [_line(cell.description if isinstance(cell, Plot) else cell) for cell in row.cells]
+        if has_notes:
+            cells.append("; ".join(map(_line, row.notes)))
+        grid.append(cells)
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in grid)
+
+
+def _line(line: Line) -> str:
+    text = "".join(map(_span, spans(line))).strip()
+    # A real line break would let the rest of users' text start a block of its own.
+    text = text.replace("\n", "<br>")
+    return _LINE_MARKUP.sub(r"\g<0>\\", text)
+
+
+def _span(span: Span) -> str:
+    # Parsers differ on a bar inside a table's code, so such code is written as plain text.
+    if span.form in ("code", "quoted") and "|" not in span.text:
+        return _code(one_line(span.text))
+    text = _INLINE_MARKUP.sub(r"\\\g<0>", escape(safe(span.text), quote=False))
+    words = text.strip()
+    if span.tone in _STRONG_TONES and words:
+        # Asterisks beside a space are not emphasis, so the spaces stay outside.
+        return text.replace(words, f"**{words}**", 1)
+    return text
+
+
+def _code(text: str) -> str:
+    if not text:
+        return ""
+    fence = _fence(text, shortest=1)
+    padding = " " if "`" in text else ""
+    return f"{fence}{padding}{text}{padding}{fence}"
+
+
+def _fence(text: str, shortest: int) -> str:
+    """Returns a run of backticks longer than any in `text`, which therefore cannot end it early."""
+    longest_run = max(map(len, re.findall("`+", text)), default=0)
+    return "`" * max(shortest, longest_run + 1)

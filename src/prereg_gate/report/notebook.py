@@ -1,11 +1,12 @@
-"""A result as a table in a notebook."""
+"""Shows a result in a notebook."""
 
 from __future__ import annotations
 
 from ..engine.result import Result
 from .html import fragment
-from .results import standalone
+from .verdict import verdict
 
 
 def as_html(result: Result) -> str:
-    return fragment(standalone(result))
+    """Returns the verdict as a fragment of HTML."""
+    return fragment(verdict(result))

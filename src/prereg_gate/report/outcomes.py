@@ -1,60 +1,120 @@
-"""What came of a rule, in a few words and as the numbers of a plot."""
+"""Lays out what came of each rule: its numbers, the records behind a miss, and its plot."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
-from ..engine.result import Outcome
 from ..language.nodes import Node, walk
 from ..protocol.factors import label
-from .text import apart
+from .document import HTML_ONLY, TEXT_MEDIA, Block, Column, Line, Plot, PlotKey, Row, Span, Table, badge, code, message
+from .text import DIGITS, digits_to_distinguish, number
 
-MOST_CULPRITS = 5
+if TYPE_CHECKING:
+    from ..engine.result import Outcome
+    from ..protocol.rules import Rule
+    from .plots import Strip
+
+MOST_FAILING_POINTS = 5
+MOST_PLOTS = 100
 
 
-def sides(outcome: Outcome) -> tuple[str, str]:
-    """The observed value, and what was demanded of it."""
-    observed, threshold = apart(outcome.observed, outcome.threshold, outcome.margin != 0)
-    return observed, f"{outcome.operator} {threshold}" if outcome.operator else ""
+def outcome_table(
+    title: str, outcomes: Mapping[str, Outcome], rules: Mapping[str, Rule] | None = None, with_key: bool = False
+) -> Iterator[Block]:
+    """Lists every outcome, failures first. A plot needs the compiled rule, so there are plots only with `rules`."""
+    columns = [
+        Column("", role="mark"),
+        Column(title, role="name"),
+        Column("observed", numeric=True, role="observed"),
+        Column("threshold", role="threshold"),
+        # In HTML, the plot shows the margin.
+        Column("margin", numeric=True, media=TEXT_MEDIA),
+        Column("rule", role="rule"),
+        Column("plot", media=HTML_ONLY, role="drawing"),
+    ]
+    rows = []
+    has_plots = False
+    for index, name in enumerate(sorted(outcomes, key=lambda name: outcomes[name].passed)):
+        outcome = outcomes[name]
+        plot = _plot(outcome, rules[name]) if rules and index < MOST_PLOTS else None
+        has_plots = has_plots or plot is not None
+        rows.append(_row(name, outcome, plot))
+    if with_key and has_plots:
+        yield PlotKey()
+    yield Table(columns, rows, role="checks")
+
+
+def _row(name: str, outcome: Outcome, plot: Plot | None) -> Row:
+    observed, demand = _sides(outcome)
+    margin = "" if outcome.margin is None else f"{outcome.margin:+.3g}"
+    notes: list[Line] = []
+    if outcome.unknown:
+        notes.append(message(f"because {outcome.unknown}"))
+    notes.extend(failing_points(outcome))
+    return Row([_mark(outcome), name, observed, demand, margin, code(outcome.rule, "dim"), plot or ""], notes)
+
+
+def _mark(outcome: Outcome) -> Span:
+    if outcome.passed:
+        return badge("ok", "good")
+    return badge("UNKNOWN" if outcome.unknown else "MISS", "bad")
+
+
+def _sides(outcome: Outcome) -> tuple[str, str]:
+    """Returns the observed value and what was demanded of it. The two look equal only if they were judged a tie."""
+    is_tie = outcome.margin == 0
+    digits = DIGITS if is_tie else digits_to_distinguish(outcome.observed, outcome.threshold)
+    demand = f"{outcome.operator} {number(outcome.threshold, digits)}" if outcome.operator else ""
+    return number(outcome.observed, digits), demand
 
 
 def comparison(outcome: Outcome) -> str:
+    """Puts an outcome in words, such as "observed 0.5, needed >= 0.75"."""
     if outcome.unknown:
         return f"unknown, because {outcome.unknown}"
-    observed, demand = sides(outcome)
-    return f"observed {observed}" + (f", needed {demand}" if demand else "")
+    observed, demand = _sides(outcome)
+    if demand:
+        return f"observed {observed}, needed {demand}"
+    return f"observed {observed}"
 
 
-def culprits(outcome: Outcome) -> str:
-    """The records or units behind a miss, worst first."""
-    shown = outcome.failing[:MOST_CULPRITS]
-    told = "; ".join(f"{label(point.at)}: {apart(point.value, outcome.threshold)[0]}" for point in shown)
-    more = outcome.failing_count - len(shown)
-    return f"{told}; and {more:,} more" if more > 0 else told
+def failing_points(outcome: Outcome) -> list[str]:
+    """Names the worst records or units behind a miss, and counts the rest."""
+    lines = []
+    for point in outcome.failing[:MOST_FAILING_POINTS]:
+        digits = digits_to_distinguish(point.value, outcome.threshold)
+        lines.append(f"{label(point.at)}: {number(point.value, digits)}")
+    if outcome.failing_count > len(lines):
+        lines.append(f"and {outcome.failing_count - len(lines):,} more")
+    return lines
 
 
-def failures_first(outcomes: Mapping[str, Outcome]) -> list[tuple[str, Outcome]]:
-    return sorted(outcomes.items(), key=lambda item: item[1].passed)
-
-
-class Strip(NamedTuple):
-    """A comparison on one scale. `estimate` is there where the observed value is a bound of it."""
-
-    passed: bool
-    observed: float
-    operator: str
-    threshold: float
-    estimate: float | None
-    units: list[float]
+def _plot(outcome: Outcome, rule: Rule) -> Plot | None:
+    subject = strip(outcome, rule.node)
+    return Plot(subject, comparison(outcome)) if subject else None
 
 
 def strip(outcome: Outcome, rule: Node) -> Strip | None:
-    """Units are left out where each has a threshold of its own, since they would seem to be held against this one."""
-    observed, threshold = outcome.observed, outcome.threshold
+    """Returns the numbers of an outcome's plot, or None if it compares no numbers."""
+    from .plots import Strip
+
+    observed = outcome.observed
+    threshold = outcome.threshold
     if not (isinstance(observed, float) and isinstance(threshold, float) and outcome.operator):
         return None
-    shared = all(sum(bool(arg.axes) for arg in node.args) < 2 for node in walk([rule]) if node.op == "compare")
-    units = [value for value in (outcome.unit_means or {}).values() if value is not None and shared]
-    bounds = (each.estimate for each in outcome.statistics if each.confidence and each.value == observed)
-    return Strip(outcome.passed, observed, outcome.operator, threshold, next(bounds, None), units)
+    unit_means = []
+    # Units with thresholds of their own would seem to be held against the one that is drawn.
+    if outcome.unit_means and _has_one_threshold(rule):
+        unit_means = [mean for mean in outcome.unit_means.values() if mean is not None]
+    estimates = (bound.estimate for bound in outcome.statistics if bound.confidence and bound.value == observed)
+    return Strip(outcome.passed, observed, outcome.operator, threshold, next(estimates, None), unit_means)
+
+
+def _has_one_threshold(rule: Node) -> bool:
+    """Whether no comparison in the rule has two sides that both vary by level."""
+    for node in walk([rule]):
+        varying_sides = [side for side in node.args if side.axes]
+        if node.op == "compare" and len(varying_sides) > 1:
+            return False
+    return True

@@ -1,4 +1,4 @@
-"""The preregistration: what a protocol says, as part of a document."""
+"""Lays out the preregistration: what a protocol says, in words and as written."""
 
 from __future__ import annotations
 
@@ -6,19 +6,38 @@ import json
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from heapq import nsmallest
+from typing import TYPE_CHECKING
 
 from ..errors import counted, listed
 from ..language.nodes import Level, walk
-from ..protocol.model import CapacitySpec
-from ..protocol.rules import Rule
-from ..protocol.seeds import Seed
-from ..protocol.stage import Protocol, Stage
-from .document import Block, Facts, Heading, Paragraph, Table, code, ticked
-from .text import Line
+from .document import Block, Column, Fields, Line, Paragraph, Row, Section, Table, code, message
 from .words import Words, name, names
 
+if TYPE_CHECKING:
+    from ..protocol.model import CapacitySpec
+    from ..protocol.rules import Rule
+    from ..protocol.seeds import Seed
+    from ..protocol.sources import Source
+    from ..protocol.stage import Protocol, Stage
+
 MOST_SEEDS = 40
-Fact = tuple[str, Line]
+Field = tuple[str, Line]
+
+
+def registration(protocol: Protocol) -> Iterator[Block]:
+    """Lays out what holds for the whole protocol, then each stage."""
+    fields = list(_protocol_fields(protocol))
+    if fields:
+        yield Fields(fields)
+    for stage in protocol.stages.values():
+        yield Section(f"Stage {stage.name}", _stage(protocol, stage), level=3, anchor=f"plan/{stage.ref}")
+
+
+def prose(text: str) -> Iterator[Block]:
+    """Splits a description into paragraphs at its empty lines."""
+    for paragraph in text.split("\n\n"):
+        if paragraph.strip():
+            yield Paragraph(" ".join(paragraph.split()))
 
 
 def _levels(levels: Sequence[Level]) -> str:
@@ -27,89 +46,127 @@ def _levels(levels: Sequence[Level]) -> str:
     return listed(levels, 30)
 
 
-def _protocol(protocol: Protocol) -> Iterator[Fact]:
+def _factors(levels_by_factor: Mapping[str, Sequence[Level]]) -> str:
+    return "; ".join(f"{name(factor)} {_levels(levels)}" for factor, levels in levels_by_factor.items())
+
+
+def _protocol_fields(protocol: Protocol) -> Iterator[Field]:
     spec = protocol.spec
-    if before := spec.supersedes:
-        yield "Supersedes", [code(before.protocol or before.file), f". {before.reason}"]
+    if spec.supersedes:
+        forerunner = spec.supersedes.protocol or spec.supersedes.file
+        yield "Supersedes", [code(forerunner), f". {spec.supersedes.reason}"]
     if protocol.used:
-        yield "Seen in development", ticked("; ".join(f"{name(k)} {_levels(v)}" for k, v in protocol.used.items()))
+        yield "Seen in development", message(_factors(protocol.used))
     if spec.pool:
         yield "Pool", [code(spec.pool), ". Its levels are compared only with those of this pool."]
     if spec.bind:
-        yield "Bound while open", ticked(names(spec.bind))
+        yield "Bound while open", message(names(spec.bind))
     if spec.preserve:
-        yield "Preserved for good", ticked(names(spec.preserve))
+        yield "Preserved for good", message(names(spec.preserve))
     if spec.timestamp:
         yield "Timestamp authority", code(spec.timestamp.url)
 
 
-def _design(stage: Stage) -> Iterator[Fact]:
-    spec, factors = stage.spec, "; ".join(f"{name(axis.name)} {_levels(axis.levels)}" for axis in stage.plan.axes)
+def _stage(protocol: Protocol, stage: Stage) -> Iterator[Block]:
+    derived = protocol.spec.derived | stage.spec.derived
+    words = Words(derived)
+    rules = stage.rules
+    yield from prose(stage.spec.description)
+    yield Fields([*_design(stage), *_origin(stage), *_parameters(stage), *_decision(stage, words)])
+    if stage.seeds:
+        rows = [_seed_row(seed_name, seed) for seed_name, seed in stage.seeds.items()]
+        yield Section("Seeds", [Table([Column("seed"), Column("values"), Column("formula")], rows, role="rules")])
+    if rules.capacity:
+        yield _capacity(rules.capacity.spec, rules.capacity.families)
+    yield from _rule_section("Derived names", _derived_rows(stage, words, derived))
+    validity_title = "Validity: unless all of these hold, the stage is inconclusive"
+    yield from _rule_section(validity_title, _rule_rows(rules.validity, words))
+    yield from _rule_section("Checks", _rule_rows(rules.checks, words))
+    yield from _rule_section("Reported, and not decisive", _rule_rows(rules.reported, words))
+
+
+def _design(stage: Stage) -> Iterator[Field]:
+    design = stage.design
     if stage.after:
-        yield "Opens after", ticked(f"A pass of {names(map(str, stage.after))}.")
-    yield "Design", ticked(f"{counted(stage.plan.size, 'record')}, one for each combination of: {factors}.")
-    within = f", with {names(spec.replicates)} averaged within each" if spec.replicates else ""
-    claim = "are claimed to be untouched" if stage.design.untouched else "are not claimed to be untouched"
-    units = f"{counted(len(stage.design.unit), 'level')} of {name(spec.unit)}{within}"
-    yield "Unit of uncertainty", ticked(f"{units}. The units {claim}.")
-    yield from _records(stage)
-    if stage.parameters:
-        pairs = (f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in stage.parameters.items())
-        yield "Parameters", ticked(listed(map(name, pairs), 100))
-    for parameter, ref in stage.selected.items():
-        yield "Selected earlier", ticked(f"{name(parameter)}, by {name(ref)}.")
+        yield "Opens after", message(f"A pass of {names(map(str, stage.after))}.")
+    factors = _factors({axis.name: axis.levels for axis in stage.plan.axes})
+    yield "Design", message(f"{counted(stage.plan.size, 'record')}, one for each combination of: {factors}.")
+    units = f"{counted(len(design.unit), 'level')} of {name(design.unit.name)}"
+    if design.replicates:
+        units += f", with {names(design.replicates)} averaged within each"
+    claimed = "claimed" if design.untouched else "not claimed"
+    yield "Unit of uncertainty", message(f"{units}. The units are {claimed} to be untouched.")
 
 
-def _records(stage: Stage) -> Iterator[Fact]:
+def _origin(stage: Stage) -> Iterator[Field]:
     if stage.reused:
         yield "Records", ["Those of ", code(stage.reused.ref), ", judged again."]
-    elif stage.runs:
-        limit = f" of at most {stage.runs.timeout:g} seconds" if stage.runs.timeout else ""
-        tries = f". A run has {counted(stage.runs.attempts, 'attempt')}{limit}."
-        yield "Records", ["Made by ", code(shlex.join(stage.runs.command).replace("'{python}'", "{python}")), tries]
-    for source in () if stage.reused or stage.runs else stage.sources:
+    if stage.runs:
+        # The placeholder is shown as the protocol has it, without the quotes that a shell would need.
+        command = shlex.join(stage.runs.command).replace("'{python}'", "{python}")
+        attempts = counted(stage.runs.attempts, "attempt")
+        if stage.runs.timeout:
+            attempts += f" of at most {stage.runs.timeout:g} seconds"
+        yield "Records", ["Made by ", code(command), f". A run has {attempts}."]
+    for source in stage.sources:
         if source.template:
-            rows = f", at {name(source.rows)}" if source.rows else ""
-            where = f", where {Words().clause(source.where)}" if source.where else ""
-            known = ". This baseline is known before the freeze" if source.known else ""
-            yield "Records", ticked(f"Imported from {name(source.template.text)}{rows}{where}{known}.")
+            yield "Records", message(_source(source, source.template.text))
     if stage.spec.retrospective:
         yield "Retrospective", "The records may be older than the rules."
 
 
-def _decision(stage: Stage, words: Words) -> Iterator[Fact]:
-    spec, rules = stage.spec, stage.rules
+def _source(source: Source, path: str) -> str:
+    text = f"Imported from {name(path)}"
+    if source.rows:
+        text += f", at {name(source.rows)}"
+    if source.where:
+        text += f", where {Words().clause(source.where)}"
+    if source.known:
+        text += ". This baseline is known before the freeze"
+    return f"{text}."
+
+
+def _parameters(stage: Stage) -> Iterator[Field]:
+    settings = []
+    for parameter, value in stage.parameters.items():
+        settings.append(name(f"{parameter} = {json.dumps(value, ensure_ascii=False)}"))
+    if settings:
+        yield "Parameters", message(listed(settings, 100))
+    for parameter, selecting_stage in stage.selected.items():
+        yield "Selected earlier", message(f"{name(parameter)}, by {name(selecting_stage)}.")
+
+
+def _decision(stage: Stage, words: Words) -> Iterator[Field]:
+    """Says how the records lead to a verdict, and what a pass brings."""
+    spec = stage.spec
+    rules = stage.rules
     if spec.exclude and rules.exclude:
-        most = f"With over {spec.exclude.at_most} dropped, the stage is inconclusive."
-        yield "Exclusion", ticked(f"A unit is dropped if, in any record, {words.clause(rules.exclude.node)}. {most}")
+        condition = f"A unit is dropped if, in any record, {words.clause(rules.exclude.node)}."
+        yield "Exclusion", message(f"{condition} With over {spec.exclude.at_most} dropped, the stage is inconclusive.")
     if spec.select and rules.best:
-        each = (
-            f"The checks are asked of each of {counted(stage.design.candidates.size, 'candidate')} "
-            f"({names(spec.select.among)})."
-        )
-        yield (
-            "Selection",
-            ticked(f"{each} Of those that meet all, the highest in {words.phrase(rules.best.node)} is selected."),
-        )
-    yield (
-        "Passes when",
-        f"{'Some candidate meets' if spec.select else 'It meets'} every check below. An unknown result is a miss.",
-    )
+        candidates = counted(stage.design.candidates.size, "candidate")
+        question = f"The checks are asked of each of {candidates} ({names(spec.select.among)})."
+        choice = f"Of those that meet all, the highest in {words.phrase(rules.best.node)} is selected."
+        yield "Selection", message(f"{question} {choice}")
+    subject = "Some candidate" if spec.select else "It"
+    yield "Passes when", f"{subject} meets every check below. An unknown result is a miss."
     if rules.fail_only_if:
-        yield "Fails only if", ticked(f"{words.sentence(rules.fail_only_if.node)} Any other miss is inconclusive.")
+        yield "Fails only if", message(f"{words.sentence(rules.fail_only_if.node)} Any other miss is inconclusive.")
     if spec.milestone:
         yield "A pass moves", f"The milestone from {spec.milestone.start} to {spec.milestone.to}."
     if spec.permits:
-        yield "A pass permits", ticked(f"The freeze of {names(spec.permits)}.")
+        yield "A pass permits", message(f"The freeze of {names(spec.permits)}.")
 
 
-def _seed(key: str, seed: Seed) -> list[Line]:
-    more = f", ... ({len(seed.values):,} in all)" if len(seed.values) > MOST_SEEDS else ""
-    indices = (f", for {axis.name} {_levels(axis.levels)}" for axis in seed.indices)
-    return [key, ", ".join(map(str, nsmallest(MOST_SEEDS, seed.values))) + more, [code(seed.text), *indices]]
+def _seed_row(seed_name: str, seed: Seed) -> Row:
+    values = ", ".join(map(str, nsmallest(MOST_SEEDS, seed.values)))
+    if len(seed.values) > MOST_SEEDS:
+        values += f", ... ({len(seed.values):,} in all)"
+    indices = [f", for {axis.name} {_levels(axis.levels)}" for axis in seed.indices]
+    return Row([seed_name, values, [code(seed.text), *indices]])
 
 
-def _capacity(spec: CapacitySpec, families: Mapping[str, Sequence[str]]) -> Iterator[Block]:
+def _capacity(spec: CapacitySpec, families: Mapping[str, Sequence[str]]) -> Section:
     weakest = counted(min(spec.weakest, len(spec.channels)), "ratio")
     estimator = (
         f"The lowest level of {name(spec.stress)} is the clean reference, and a path is one combination of all other "
@@ -119,52 +176,36 @@ def _capacity(spec: CapacitySpec, families: Mapping[str, Sequence[str]]) -> Iter
         "The boundary is the last level before the soft margin first falls below 0; for the hard boundary, the hard "
         f"margin must also stay at or above -{spec.hard_slack:g}."
     )
-    facts: list[Fact] = [(f"Family {key}", _levels(levels)) for key, levels in families.items()]
-    facts += [(f"Tier {key}", ["Paths with ", code(rule), " at every level."]) for key, rule in spec.tiers.items()]
-    facts += [
-        (f"Channel {key}", [code(each.value), f", {each.better} is better, against ", code(each.threshold), "."])
-        for key, each in spec.channels.items()
-    ]
-    yield from (Heading(4, "Stress capacity"), Paragraph(ticked(estimator)), Facts(facts))
+    fields: list[Field] = []
+    for family, levels in families.items():
+        fields.append((f"Family {family}", _levels(levels)))
+    for tier, rule in spec.tiers.items():
+        fields.append((f"Tier {tier}", ["Paths with ", code(rule), " at every level."]))
+    for channel_name, channel in spec.channels.items():
+        direction = f", {channel.better} is better, against "
+        fields.append((f"Channel {channel_name}", [code(channel.value), direction, code(channel.threshold), "."]))
+    return Section("Stress capacity", [Paragraph(message(estimator)), Fields(fields)])
 
 
-def _table(title: str, rows: Sequence[Sequence[Line]]) -> Iterator[Block]:
+def _rule_section(title: str, rows: Sequence[Row]) -> Iterator[Block]:
     if rows:
-        yield from (Heading(4, title), Table(("Name", "In words", "As written"), rows, "rules"))
+        columns = [Column("name"), Column("in words"), Column("as written")]
+        yield Section(title, [Table(columns, rows, role="rules")])
 
 
-def _rules(stage: Stage, words: Words, derived: Mapping[str, str]) -> Iterator[Block]:
-    def rows(rules: Mapping[str, Rule]) -> list[list[Line]]:
-        return [[key, ticked(words.sentence(rule.node)), code(rule.text)] for key, rule in rules.items()]
-
-    used = {node.text: node for node in walk(stage.rules.roots) if words.is_name(node)}
-    meanings: list[list[Line]] = [
-        [key, ticked(f"Stands for {words.definition(used[key])}."), code(text)]
-        for key, text in derived.items()
-        if key in used
-    ]
-    yield from _table("Derived names", meanings)
-    yield from _table("Validity: unless all of these hold, the stage is inconclusive", rows(stage.rules.validity))
-    yield from _table("Checks", rows(stage.rules.checks))
-    yield from _table("Reported, and not decisive", rows(stage.rules.reported))
+def _rule_rows(rules: Mapping[str, Rule], words: Words) -> list[Row]:
+    rows = []
+    for rule_name, rule in rules.items():
+        rows.append(Row([rule_name, message(words.sentence(rule.node)), code(rule.text)]))
+    return rows
 
 
-def prose(text: str) -> Iterator[Block]:
-    return (Paragraph(" ".join(part.split())) for part in text.split("\n\n") if part.strip())
-
-
-def registration(protocol: Protocol) -> Iterator[Block]:
-    if facts := list(_protocol(protocol)):
-        yield Facts(facts)
-    for stage in protocol.stages.values():
-        derived = protocol.spec.derived | stage.spec.derived
-        words = Words(derived)
-        yield Heading(3, f"Stage {stage.name}", f"plan/{stage.ref}")
-        yield from prose(stage.spec.description)
-        yield Facts([*_design(stage), *_decision(stage, words)])
-        if stage.seeds:
-            yield Heading(4, "Seeds")
-            yield Table(("Seed", "Values", "Formula"), [_seed(*each) for each in stage.seeds.items()], "rules")
-        if stage.rules.capacity:
-            yield from _capacity(stage.rules.capacity.spec, stage.rules.capacity.families)
-        yield from _rules(stage, words, derived)
+def _derived_rows(stage: Stage, words: Words, derived: Mapping[str, str]) -> list[Row]:
+    """Spells out each derived name that the stage's rules use."""
+    nodes_by_name = {node.text: node for node in walk(stage.rules.roots) if words.is_name(node)}
+    rows = []
+    for derived_name, text in derived.items():
+        if derived_name in nodes_by_name:
+            meaning = words.definition(nodes_by_name[derived_name])
+            rows.append(Row([derived_name, message(f"Stands for {meaning}."), code(text)]))
+    return rows

@@ -2,37 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from ..engine.result import Result
 from ..errors import GateError
-from ..evidence.audit import Audit
-from . import record
-from .document import Block, Group, Heading, Items, Listing, Paragraph, ticked
+from .audit import audit_report
+from .document import Section
 from .markdown import markdown
-from .results import disclosed, standalone
+from .replies import refusal
+from .verdict import verdict
+
+if TYPE_CHECKING:
+    from ..evidence.audit import Audit
 
 
-def _audit(audit: Audit) -> Iterator[Block]:
-    outcome = "it fails" if not audit.ok else "a demand is not met" if audit.unmet else "the record is honest"
-    yield Heading(3, f"Audit: {outcome}")
-    yield from record.failure(audit)
+def summary(subject: Result | Audit | GateError) -> str:
+    """Returns what the terminal shows, under a heading that gives the outcome."""
+    if isinstance(subject, Result):
+        return markdown(verdict(subject))
+    if isinstance(subject, GateError):
+        title = f"Refused: {subject.code} (exit code {subject.exit_code})"
+        return markdown([Section(title, refusal(subject), level=3)])
+    return markdown([Section(f"Audit: {_outcome(subject)}", audit_report(subject), level=3)])
+
+
+def _outcome(audit: Audit) -> str:
+    if not audit.ok:
+        return "the study fails its audit"
     if audit.unmet:
-        yield Group("bad", "Demands that are not met", [Items([ticked(each) for each in audit.unmet])])
-    yield from record.milestones(audit)
-    yield from disclosed(audit.disclosures)
-    if audit.events:
-        yield from record.timeline(audit)
-    yield from record.scope(audit)
-
-
-def _refusal(error: GateError) -> Iterator[Block]:
-    yield Heading(3, f"Refused: {error.code} (exit code {error.exit_code})")
-    yield Listing(error.message)
-    yield Paragraph(ticked(error.remedy))
-
-
-def summary(found: Result | Audit | GateError) -> str:
-    if isinstance(found, GateError):
-        return markdown(_refusal(found))
-    return markdown(standalone(found) if isinstance(found, Result) else _audit(found))
+        return "a demand is not met"
+    return "the record is honest"

@@ -1,165 +1,154 @@
-"""A verdict, for a terminal."""
+"""Lays out a stage's verdict: for `check`, `rehearse`, the full report, a CI summary and a notebook."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import TYPE_CHECKING
 
-from ..engine.result import CapacityTables, Outcome, Reported, Result, Statistic
 from ..errors import counted, listed
 from ..protocol.factors import label
-from .text import TONES, Line, Span, apart, number, table
+from .disclosures import disclosure_section
+from .document import (
+    PAGE_ROW_LIMITS,
+    PAGES,
+    Block,
+    Column,
+    Line,
+    Paragraph,
+    Row,
+    Section,
+    Span,
+    Table,
+    badge,
+    code,
+    message,
+    state_badge,
+)
+from .outcomes import outcome_table
+from .text import flattened, number
 
-_METHODS = {"t": "Student-t", "welch": "Welch", "clopper-pearson": "Clopper-Pearson", "wilson": "Wilson"}
+if TYPE_CHECKING:
+    from ..engine.result import Candidate, Outcome, Reported, Result, Statistic
+    from ..protocol.rules import Rules
 
-
-def method(statistic: Statistic) -> str:
-    """Such as "one-sided 95% Student-t bound over 6 units (5 df, t = 2.015)"."""
-    sides = "two-sided" if statistic.sides == 2 else "one-sided"
-    name = _METHODS.get(statistic.method, statistic.method)
-    if statistic.confidence is None:
-        return f"{sides} {name} over {counted(statistic.n, 'unit')}"
-    details = f" ({statistic.draws:,} draws)" if statistic.draws else ""
-    if statistic.method == "t":
-        details = f" ({number(statistic.df)} df, t = {number(statistic.critical)})"
-    return (
-        f"{sides} {100 * statistic.confidence:g}% {name} {'interval' if statistic.sides == 2 else 'bound'} "
-        f"over {counted(statistic.n, 'unit')}{details}"
-    )
-
-
-def flattened(observed: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    if isinstance(observed, dict):
-        for key, value in observed.items():
-            yield from flattened(value, f"{prefix} {key}".strip())
-    else:
-        yield prefix, observed
-
-
-def _outcomes(title: str, outcomes: Mapping[str, Outcome]) -> Iterator[Line]:
-    rows: list[list[str | Span]] = [
-        [Span(text, "dim") for text in ("", title, "observed", "threshold", "margin", "rule")]
-    ]
-    for name, outcome in outcomes.items():
-        observed, threshold = apart(outcome.observed, outcome.threshold, outcome.margin != 0)
-        mark = Span("ok", "good") if outcome.passed else Span("UNKNOWN" if outcome.unknown else "MISS", "bad")
-        limit = f"{outcome.operator} {threshold}" if outcome.operator else ""
-        rows.append(
-            [
-                mark,
-                name,
-                observed,
-                limit,
-                "" if outcome.margin is None else f"{outcome.margin:+.3g}",
-                Span(outcome.rule, "dim"),
-            ]
-        )
-    header, *lines = table(rows, right=(2, 4))
-    yield from ("", header)
-    for line, outcome in zip(lines, outcomes.values(), strict=True):
-        yield line
-        if outcome.unknown:
-            yield f"        because {outcome.unknown}"
-        for point in outcome.failing[:5]:
-            yield f"        {label(point.at)}: {apart(point.value, outcome.threshold)[0]}"
-        if outcome.failing_count > 5:
-            yield f"        and {outcome.failing_count - 5:,} more"
+MOST_REPORTED_CELLS = 24
+MOST_CANDIDATES_IN_TERMINAL = 50
+_METHOD_NAMES = {"t": "Student-t", "welch": "Welch", "clopper-pearson": "Clopper-Pearson", "wilson": "Wilson"}
+_COUNT_OR_SUM = re.compile(r"\b(count|sum)\(")
 
 
-def _capacity(tables: CapacityTables) -> Iterator[Line]:
-    values = tables.values
-
-    def cell(value: Any, digits: int = 4) -> str:
-        return "N/A" if value is None else number(value, digits)
-
-    cells = [(tier, family) for tier, families in values["paths"].items() for family in families]
-    heads = ("tier", "family", "paths", "units", "boundary", "hard boundary", "first cliff", "AUDC", "boundary without")
-    rows: list[list[str | Span]] = [[Span(text, "dim") for text in heads]]
-    for tier, family in cells:
-        at = {name: value[tier][family] for name, value in values.items()}
-        cliff = "none" if at["first_cliff"] is None and at["boundary"] is not None else cell(at["first_cliff"])
-        without = listed(
-            f"{name}: {cell(value)}" for name, value in at["boundary_without"].items() if value != at["boundary"]
-        )
-        support = [f"{at['paths']:.0f}/{at['candidates']:.0f}", f"{at['units']:.0f}/{len(tables.families[family])}"]
-        rows.append(
-            [
-                tier,
-                family,
-                *support,
-                cell(at["boundary"]),
-                cell(at["hard_boundary"]),
-                cliff,
-                cell(at["audc"]),
-                without or "the same",
-            ]
-        )
-    yield from ("", Span("Capacity", "bold"), *table(rows))
-    for tier, family in cells:
-        at = {name: value[tier][family] for name, value in values.items()}
-        if any(margin is not None for margin in at["soft"].values()):
-            rows = [[Span(text, "dim") for text in (tables.stress, *at["threshold"], "soft", "hard", "bottleneck")]]
-            for level, ratios in at["ratio"].items():
-                rows.append(
-                    [
-                        level,
-                        *map(cell, ratios.values()),
-                        cell(at["soft"][level]),
-                        cell(at["hard"][level], 8),
-                        cell(at["bottleneck"][level]),
-                    ]
-                )
-            yield from ("", f"  {family} ({tier}): channel ratios and margins", *table(rows, indent=4))
+def verdict(result: Result) -> Iterator[Block]:
+    """Lays out a verdict that stands alone, with its disclosures."""
+    yield headline(result, decision(result))
+    yield from measurements(result)
+    yield from disclosure_section(result.disclosures)
 
 
-def _candidates(result: Result) -> Iterator[Line]:
-    rows: list[list[str | Span]] = [
-        [Span(text, "dim") for text in ("", "candidate", "score (`best`)", "checks missed")]
-    ]
-    for each in result.candidates[:50]:
-        mark = Span("selected", "good") if each.levels == result.selected else "eligible" if each.eligible else ""
-        rows.append([mark, label(each.levels), number(each.best), listed(each.failed, 4)])
-    yield from ("", *table(rows, right=(2,)), "", f"  The checks below are those of {label(result.shown or {})}.")
+def rehearsal(result: Result) -> Iterator[Block]:
+    """Lays out a rehearsal's result, which must not be taken for a verdict."""
+    blocks = list(decision(result))
+    missed_rules = [outcome.rule for outcome in result.checks.values() if not outcome.passed]
+    # A rehearsal has fewer records than the plan, so such a miss would be a false alarm.
+    if any(map(_COUNT_OR_SUM.search, missed_rules)):
+        warning = "A threshold on a count or a sum is meant for the planned number of records, not these."
+        blocks.append(Paragraph(Span(warning, "warn")))
+    yield headline(result, blocks, mark=badge("REHEARSAL, no verdict", "warn"))
+    yield from measurements(result)
+    yield from disclosure_section(result.disclosures)
 
 
-def headline(result: Result, rehearsal: bool = False) -> Line:
-    word = Span("REHEARSAL, no verdict", "warn") if rehearsal else Span(result.verdict.upper(), TONES[result.verdict])
-    design = f"{counted(result.records, 'record')}, {counted(result.units, 'unit')} ({result.unit})"
-    return [Span(f"{result.protocol}/{result.stage}: ", "bold"), word, f"  {result.tally}; {design}"]
+def headline(result: Result, blocks: Iterable[Block], name: str = "", mark: Span | None = None) -> Section:
+    """Puts blocks under the stage's name, verdict and tally. `name` and `mark` replace the first two."""
+    name = name or f"{result.protocol}/{result.stage}"
+    mark = mark or state_badge(result.verdict)
+    return Section([f"{name}: ", mark], blocks, level=3, subtitle=tally(result))
 
 
-def verdict(result: Result, rehearsal: bool = False) -> Iterator[Line]:
-    yield headline(result, rehearsal)
-    yield from (f"  {reason}" for reason in result.reasons)
+def tally(result: Result) -> str:
+    """Returns, for example, "2 of 2 checks held; 6 records, 3 units (task_seed)"."""
+    return f"{result.tally}; {counted(result.records, 'record')}, {counted(result.units, 'unit')} ({result.unit})"
+
+
+def decision(result: Result, rules: Rules | None = None) -> Iterator[Block]:
+    """Lays out all that decided the verdict. With the stage's compiled `rules`, HTML plots each outcome."""
+    for reason in result.reasons:
+        yield Paragraph(message(reason))
     if result.candidates:
-        yield from _candidates(result)
+        yield Section("", [_candidate_table(result)])
+        yield Paragraph(["The checks below are those of ", code(label(result.shown or {})), "."])
     if result.validity:
-        yield from _outcomes("validity", result.validity)
-    yield from _outcomes("check", result.checks)
+        yield Section("", outcome_table("validity", result.validity, rules.validity if rules else None))
+    yield Section("", outcome_table("check", result.checks, rules.checks if rules else None, with_key=True))
     if result.fail_only_if and result.verdict != "pass":
-        yield from _outcomes("", {"fail_only_if": result.fail_only_if})
-    parts: list[Outcome | Reported] = [*result.checks.values(), *result.validity.values(), *result.reported.values()]
-    if methods := dict.fromkeys(method(statistic) for part in parts for statistic in part.statistics):
-        yield from ("", *(Span(f"  Uses a {each}.", "dim") for each in methods))
-    if rehearsal and any(
-        re.search(r"\b(count|sum)\(", each.rule) for each in result.checks.values() if not each.passed
-    ):
-        yield Span("  A threshold on a count or a sum is meant for the planned number of records, not these.", "warn")
+        condition = outcome_table("condition", {"fail_only_if": result.fail_only_if})
+        yield Section("", [Paragraph("A miss is a failure only if this holds:"), *condition])
+    for method in _methods(result):
+        yield Paragraph(Span(f"Uses a {method}.", "dim"))
+
+
+def measurements(result: Result) -> Iterator[Block]:
+    """Lays out the reported values and the stress capacity."""
     if result.reported:
-        rows = [
-            [
-                name,
-                listed((f"{key}: {number(value)}".removeprefix(": ") for key, value in flattened(each.observed)), 12),
-            ]
-            for name, each in result.reported.items()
-        ]
-        yield from ("", Span("Reported", "bold"), *table(rows))
+        columns = [Column("name"), Column("value"), Column("rule", media=PAGES)]
+        rows = (Row([name, _cells(value), code(value.rule)]) for name, value in result.reported.items())
+        table = Table(columns, rows, role="rules", self_evident=True, row_limits=PAGE_ROW_LIMITS)
+        yield Section("Reported, and not decisive", [table])
     if result.capacity:
-        yield from _capacity(result.capacity)
-    if result.disclosures:
-        yield from (
-            "",
-            Span("Disclosures", "bold"),
-            *table([Span(each.code, "warn"), each.message] for each in result.disclosures),
-        )
+        from .capacity import capacity_section
+
+        excluded_units = {str(level) for level in result.excluded}
+        yield capacity_section(result.capacity, result.unit, excluded_units)
+
+
+def _candidate_table(result: Result) -> Table:
+    """Lists the candidate whose checks are shown, then the eligible ones, so that a cut loses the least."""
+    ranked = sorted(result.candidates, key=lambda candidate: (candidate.levels != result.shown, not candidate.eligible))
+    columns = [Column("candidate"), Column("result"), Column("score", numeric=True), Column("checks missed")]
+    rows = (_candidate_row(candidate, result) for candidate in ranked)
+    return Table(columns, rows, row_limits={**PAGE_ROW_LIMITS, "terminal": MOST_CANDIDATES_IN_TERMINAL})
+
+
+def _candidate_row(candidate: Candidate, result: Result) -> Row:
+    mark: Line = "eligible" if candidate.eligible else "not eligible"
+    if candidate.levels == result.selected:
+        mark = badge("selected", "good")
+    return Row([code(label(candidate.levels)), mark, number(candidate.best), listed(candidate.failed, 4)])
+
+
+def _cells(reported: Reported) -> str:
+    """Lists the first cells of a reported value by their levels, and counts the rest."""
+    cells = flattened(reported.observed)
+    texts = []
+    for levels, value in islice(cells, MOST_REPORTED_CELLS):
+        texts.append(f"{levels}: {number(value)}" if levels else number(value))
+    left_out = sum(1 for _ in cells)
+    if left_out:
+        texts.append(f"and {left_out:,} more")
+    return "; ".join(texts)
+
+
+def _methods(result: Result) -> list[str]:
+    """Describes each distinct bound or test that the result uses."""
+    values: list[Outcome | Reported] = [*result.checks.values(), *result.validity.values(), *result.reported.values()]
+    methods: list[str] = []
+    for value in values:
+        methods.extend(map(_method, value.statistics))
+    return list(dict.fromkeys(methods))
+
+
+def _method(statistic: Statistic) -> str:
+    """Returns, for example, "one-sided 95% Student-t bound over 6 units (5 df, t = 2.015)"."""
+    sides = "two-sided" if statistic.sides == 2 else "one-sided"
+    name = _METHOD_NAMES.get(statistic.method, statistic.method)
+    units = counted(statistic.n, "unit")
+    if statistic.confidence is None:
+        return f"{sides} {name} over {units}"
+    kind = "interval" if statistic.sides == 2 else "bound"
+    description = f"{sides} {100 * statistic.confidence:g}% {name} {kind} over {units}"
+    if statistic.method == "t":
+        return f"{description} ({number(statistic.df)} df, t = {number(statistic.critical)})"
+    if statistic.draws:
+        return f"{description} ({statistic.draws:,} draws)"
+    return description

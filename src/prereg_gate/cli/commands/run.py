@@ -1,44 +1,20 @@
-"""Commands that make runs."""
+"""`gate run`."""
 
 from __future__ import annotations
 
 import click
 
-from .common import Reply, command, jobs_option, stage_argument, workspace
+from ..group import Reply, command, workspace
+from ..options import jobs_option, stage_argument
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from ..workflows.run import Runs
+    from ...workflows.run import Runs
 
 
-def _runs(runs: Runs) -> Reply:
-    from ..report.study import next_step
-
-    made = f" ({runs.made:,} made now)" if runs.made else ""
-    made = f" ({runs.submitted:,} submitted now)" if runs.submitted else made
-    queue = [f"In Slurm's queue: job {' '.join(runs.jobs)}."] if runs.jobs else []
-    return Reply(
-        runs,
-        [
-            f"{runs.protocol}/{runs.stage} has {runs.recorded:,} of its {runs.planned:,} records{made}.",
-            *queue,
-            next_step(runs.next),
-        ],
-    )
-
-
-@command("open")
-@stage_argument
-def open_stage(stage: str) -> Reply:
-    """Open a stage, for your own job array."""
-    from ..workflows.run import open_stage
-
-    return _runs(open_stage(workspace(), stage))
-
-
-@command()
+@command("run")
 @stage_argument
 @jobs_option
 @click.option("--keep-going", is_flag=True, help="Start the other runs even after one has failed.")
@@ -60,29 +36,51 @@ def open_stage(stage: str) -> Reply:
     type=click.Path(exists=True, dir_okay=False),
     help="Slurm: a TOML file of resources. [default: .git/gate/slurm.toml]",
 )
-@click.option("--ticket", hidden=True)
-def run(
-    stage: str, jobs: int | None, keep_going: bool, only: int | None, on: str, ticket: str | None, **slurm: Any
+@click.option("--ticket", hidden=True, help="Given by `gate` itself, to each task of a Slurm job array.")
+def run_command(
+    stage: str, jobs: int | None, keep_going: bool, only: int | None, on: str, ticket: str | None, **slurm_options: Any
 ) -> Reply:
     """Open a stage and make its missing runs, here or on Slurm."""
-    from ..workflows.run import run, run_only
+    from ...workflows.run import run, run_only
 
     if on == "slurm" and only is not None:
         raise click.UsageError("`--only` makes a run in this process, so it does not go with `--on slurm`.")
     if on == "slurm" or ticket:
-        return _runs(_on_slurm(stage, keep_going, ticket, jobs=jobs, **slurm))
-    if given := [name for name, value in slurm.items() if value is not None and value is not False]:
-        raise click.UsageError(f"`--{given[0].replace('_', '-')}` needs `--on slurm`.")
-    return _runs(run(workspace(), stage, jobs, keep_going) if only is None else run_only(workspace(), stage, only))
+        return runs_reply(_run_with_slurm(stage, keep_going, ticket, jobs=jobs, **slurm_options))
+    # Someone who forgot `--on slurm` must not start the whole stage on a login node.
+    for name, value in slurm_options.items():
+        if value is not None and value is not False:
+            raise click.UsageError(f"`--{name.replace('_', '-')}` needs `--on slurm`.")
+    if only is not None:
+        return runs_reply(run_only(workspace(), stage, only))
+    return runs_reply(run(workspace(), stage, jobs, keep_going))
 
 
-def _on_slurm(
+def runs_reply(runs: Runs) -> Reply:
+    """Says how far a stage's runs are."""
+    from ...report.replies import run_progress
+
+    blocks = run_progress(
+        f"{runs.protocol}/{runs.stage}",
+        recorded=runs.recorded,
+        planned=runs.planned,
+        made=runs.made,
+        submitted=runs.submitted,
+        jobs=runs.jobs,
+        next_command=runs.next,
+    )
+    return Reply(runs, blocks)
+
+
+def _run_with_slurm(
     stage: str, keep_going: bool, ticket: str | None, no_wait: bool, settings: str | None, **resources: object
 ) -> Runs:
+    """Submits the stage's runs or, with a ticket, is one of the tasks that were submitted."""
     from pathlib import Path
 
-    from ..workflows.cluster import run_job, run_on_slurm
+    from ...workflows.cluster import run_job, run_on_slurm
 
     if ticket:
         return run_job(workspace(), stage, Path(ticket), keep_going)
-    return run_on_slurm(workspace(), stage, Path(settings) if settings else None, resources, keep_going, not no_wait)
+    settings_path = Path(settings) if settings else None
+    return run_on_slurm(workspace(), stage, settings_path, resources, keep_going, not no_wait)

@@ -1,0 +1,70 @@
+"""`gate audit`."""
+
+from __future__ import annotations
+
+import click
+
+from ...caveats import CAVEATS as BLOCKING_DISCLOSURES
+from ..ci_outputs import CiOutputs, ci_options
+from ..group import Reply, command, workspace
+from ..options import complete_stage
+
+
+@command("audit")
+@click.option("--milestone", type=int, metavar="N", help="Demand that the study has reached milestone N.")
+@click.option(
+    "--require",
+    multiple=True,
+    metavar="STAGE",
+    shell_complete=complete_stage,
+    help="Demand that STAGE has passed. Repeatable.",
+)
+@click.option(
+    "--allow",
+    multiple=True,
+    metavar="CODE",
+    type=click.Choice(BLOCKING_DISCLOSURES),
+    help=f"Accept a disclosure in a demand: {', '.join(BLOCKING_DISCLOSURES)}.",
+)
+@click.option("--since", metavar="REV", help="All the evidence that REV held must still be here, unchanged.")
+@click.option("--rerun", metavar="N|all", help="Run the study's code again for N records drawn at random, and compare.")
+@ci_options
+def audit_command(
+    milestone: int | None,
+    require: tuple[str, ...],
+    allow: tuple[str, ...],
+    since: str | None,
+    rerun: str | None,
+    ci_outputs: CiOutputs,
+) -> Reply:
+    """Verify the whole study and its history.
+
+    Exits 0 if the record is honest, failed stages included; 3 if it is not; and 4 if a demand is not met.
+    """
+    from ...errors import NotNowError, ViolationError
+    from ...report.audit import audit_report
+    from ...workflows.audit import Demands, audit
+
+    demands = Demands(milestone, require, allow, since, _rerun_count(rerun))
+    findings, _ = audit(workspace(), demands)
+    ci_outputs.write(findings)
+    data = dict(findings)
+    exit_code = 0
+    if not findings.ok:
+        exit_code = ViolationError.exit_code
+    elif findings.unmet:
+        error = NotNowError("demand-unmet", f"{'; '.join(findings.unmet)}.", "`gate status` shows what is left to do.")
+        data["error"] = error.as_json()
+        exit_code = error.exit_code
+    return Reply(data, audit_report(findings), exit_code)
+
+
+def _rerun_count(option: str | None) -> int | None:
+    """Reads `--rerun` as a number of records. None stands for all of them."""
+    if option is None:
+        return 0
+    if option == "all":
+        return None
+    if not option.isdecimal() or int(option) == 0:
+        raise click.BadParameter("give a number of records, or `all`.", param_hint="--rerun")
+    return int(option)

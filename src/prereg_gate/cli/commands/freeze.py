@@ -1,0 +1,18 @@
+"""`gate freeze`."""
+
+from __future__ import annotations
+
+from ..group import Reply, command, workspace
+from ..options import protocol_argument
+
+
+@command("freeze")
+@protocol_argument
+def freeze_command(protocol: str | None) -> Reply:
+    """Bind a protocol and its files by SHA-256, for good."""
+    from ...evidence import layout
+    from ...report.replies import protocol_frozen
+    from ...workflows.freeze import freeze
+
+    lock, is_new = freeze(workspace(), protocol)
+    return Reply(lock, protocol_frozen(lock, layout.lock(lock.protocol), is_new))

@@ -1,0 +1,117 @@
+"""Gathers what the full report shows, as plain values. No other part of `report` reads the verifier's state."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..evidence import layout
+from ..evidence.progress import stage_status
+
+if TYPE_CHECKING:
+    from ..engine.result import Result
+    from ..evidence.audit import Audit
+    from ..evidence.models import Lock, Note
+    from ..evidence.state import State
+    from ..protocol.stage import Protocol, Stage
+
+
+class StageEntry(NamedTuple):
+    """Where one stage of a frozen protocol stands."""
+
+    stage: Stage
+    state: str
+    """The verdict, "void", or a word of `gate status` for a stage that is not judged."""
+    explanation: str = ""
+    """Why there is no result."""
+    result: Result | None = None
+    """As derived again from the evidence, and only if it counts."""
+
+
+class ProtocolEntry(NamedTuple):
+    """One protocol. A draft has only the first two fields."""
+
+    protocol: Protocol
+    sha: str
+    lock: Lock | None = None
+    stages: Sequence[StageEntry] = ()
+    hashes: Mapping[str, str] = {}
+    """The SHA-256 of the lock, of each gate and of each bound file."""
+    withdrawal_reason: str | None = None
+
+
+class Contents:
+    """All that a full report is made of.
+
+    Outside git there are only drafts, and so no `audit` and no `state`. `drafts` has the SHA-256 of each protocol that
+    is not frozen, and `unreadable` says why each protocol that cannot be shown is left out.
+    """
+
+    def __init__(
+        self,
+        title: str,
+        protocols: Sequence[Protocol],
+        audit: Audit | None,
+        state: State | None,
+        drafts: Mapping[str, str],
+        unreadable: Mapping[str, str],
+    ) -> None:
+        self.title = title
+        self.audit = audit
+        self.unreadable = unreadable
+        self.notes: list[Note] = list(state.notes.values()) if state else []
+        self.protocols: list[ProtocolEntry] = []
+        self.stages: list[StageEntry] = []
+        for protocol in protocols:
+            if state is None or protocol.id in drafts:
+                entry = ProtocolEntry(protocol, drafts[protocol.id])
+            else:
+                entry = _frozen_entry(state, protocol)
+            self.protocols.append(entry)
+            self.stages.extend(entry.stages)
+
+    @property
+    def has_results(self) -> bool:
+        """Whether any stage has a verdict that counts."""
+        return any(entry.result for entry in self.stages)
+
+    @property
+    def has_several_protocols(self) -> bool:
+        """Whether names need to say which protocol they belong to."""
+        return len(self.protocols) > 1
+
+
+def _frozen_entry(state: State, protocol: Protocol) -> ProtocolEntry:
+    lock = state.frozen[protocol.id].lock
+    gate_paths = [layout.gate(standing.ref) for standing in state.of(protocol.id) if standing.judged]
+    evidence_hashes = {path: state.archive.sha(path) for path in [layout.lock(protocol.id), *gate_paths]}
+    withdrawal = state.withdrawals.get(protocol.id)
+    return ProtocolEntry(
+        protocol=protocol,
+        sha=lock.bindings[protocol.path],
+        lock=lock,
+        stages=[_stage_entry(state, stage) for stage in protocol.stages.values()],
+        hashes=evidence_hashes | lock.bindings,
+        withdrawal_reason=withdrawal.reason if withdrawal else None,
+    )
+
+
+def _stage_entry(state: State, stage: Stage) -> StageEntry:
+    standing = state.stages.get(stage.ref)
+    if standing and standing.result and _counts(state, stage, standing.result):
+        return StageEntry(stage, standing.result.verdict, result=standing.result)
+    if standing is None or standing.judged:
+        return StageEntry(stage, "void", "It does not count, because a violation touches it.")
+    status = stage_status(state, standing)
+    # Where to put the records is advice for the author, not for a reader.
+    awaits_import = status.state == "open" and not stage.runs
+    if awaits_import or not status.detail:
+        return StageEntry(stage, status.state, "No verdict.")
+    return StageEntry(stage, status.state, f"No verdict: {status.detail.rstrip('.')}.")
+
+
+def _counts(state: State, stage: Stage, result: Result) -> bool:
+    """Whether a result may be shown. The report must never show a pass that the audit would not accept."""
+    if result.verdict == "pass":
+        return state.passed(stage.ref)
+    return state.is_sound(stage.ref)
