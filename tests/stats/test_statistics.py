@@ -8,7 +8,7 @@ import pytest
 from rules import by_row, codes, judge, load, normal, outcome, stage, truth, value
 from scipy import stats
 
-from prereg_gate.language.evaluator import Evaluator
+from prereg_gate.language.context import EvalContext
 from prereg_gate.language.values import Value
 from prereg_gate.stats import resampling
 
@@ -230,7 +230,7 @@ def test_a_bootstrap_of_a_bound_and_of_few_units():
 def test_a_bootstrap_never_holds_all_its_draws():
     node = load(s=stage("boot_lower(mean(x)) > 0", {"seed": range(20_000)})).stage("s").rules.checks["c"].node
     tracemalloc.start()
-    found = Evaluator({"x": Value.exact(normal(1, 20_000, mean=1))}, unit="seed", draws=1_000).value(node)
+    found = EvalContext({"x": Value.exact(normal(1, 20_000, mean=1))}, unit="seed", draws=1_000).value(node)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert found.data == 1 and peak < 40e6  # all draws at once would take 160 MB for each array
@@ -240,7 +240,7 @@ def share(rule, **metrics):
     """Of simulated data sets, which are the first axis of each metric, the share for which the rule holds."""
     factors = dict(zip(("seed", "rep"), map(range, metrics["x"].shape[1:]), strict=False))
     node = load(s=stage(rule, factors)).stage("s").rules.checks["c"].node
-    frame = Evaluator({name: Value.exact(each) for name, each in metrics.items()}, unit="seed", draws=1_000)
+    frame = EvalContext({name: Value.exact(each) for name, each in metrics.items()}, unit="seed", draws=1_000)
     return (frame.value(node).data == 1).mean()
 
 

@@ -1,173 +1,177 @@
-"""A stage's arrays to its verdict."""
+"""Judges a stage's arrays. The first of these that applies is the verdict:
+
+1. inconclusive, if there is an obstacle, too many or all units are excluded, or a validity rule does not hold;
+2. pass, if every check holds (with `select`, for some one candidate);
+3. inconclusive, if a capacity threshold is degenerate or `fail_only_if` does not hold;
+4. fail.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from ..errors import counted, listed
+from ..language.arithmetic import difference
+from ..language.context import Criticals
+from ..language.inference import DISCLOSED
 from ..language.nodes import Level
-from ..language.operators import difference
-from ..language.values import Value
+from ..language.values import Value, member
 from ..protocol.rules import Rule
 from ..protocol.stage import Ref, Stage
-from .explain import Explainer
-from .frames import Frames, handed_on, member
-from .result import Candidate, CapacityTables, Disclosure, Outcome, Result, Verdict
-
-_REMARKS = {
-    "no-spread": "All units agree exactly in {}, so no uncertainty could be measured.",
-    "few-units": "Under 30 units stand behind {}, so it claims more certainty than they can give.",
-}
+from .batch import StageBatch
+from .earlier import handed_on
+from .explain import outcome_of, reported_of
+from .member import Member
+from .result import Candidate, Disclosure, Outcome, Result, Verdict
 
 
 def judge(
     stage: Stage,
     columns: Mapping[str, Value],
     earlier: Mapping[Ref, Result],
-    criticals: Mapping[tuple[int, float], float],
+    criticals: Criticals,
     obstacles: Sequence[str] = (),
 ) -> Result:
-    """`obstacles` are reasons, known outside the records, for which the stage is inconclusive."""
-    frames, excluded = _after_exclusion(Frames(stage, columns, handed_on(stage, earlier), criticals))
-    rules, spec, reasons = stage.rules, stage.spec, list(obstacles)
-    eligible = frames.all_hold(rules.checks)[0]
-    shown = _best(frames, eligible)
-    each = Explainer(frames.each, shown)
+    """Returns the result of one data set. `obstacles` are reasons from outside it why the stage is inconclusive."""
+    rules = stage.rules
+    batch = StageBatch(stage, columns, handed_on(stage, earlier), criticals).after_exclusion()
+    excluded = _excluded_units(batch)
+    too_many_excluded = not batch.within_limit[0]
+    if len(excluded) == len(stage.design.unit):
+        batch = _with_nothing_known(batch)
 
-    def weakest(rule: Rule) -> Outcome:
-        holds = frames.holds(rule)[0]
-        return Explainer(frames.of(rule), shown if holds.all() else int(holds.argmin())).outcome(rule)
+    shown = _shown_candidate(batch)
+    candidate = Member(batch.per_candidate, shown)
+    checks = {name: outcome_of(rule, candidate) for name, rule in rules.checks.items()}
+    validity = {name: _outcome_for_all(rule, batch, shown) for name, rule in rules.validity.items()}
+    fail_only_if = _outcome_for_all(rules.fail_only_if, batch, shown) if rules.fail_only_if else None
+    reported = {name: reported_of(rule, Member(batch.context_of(rule), shown)) for name, rule in rules.reported.items()}
+    capacity = rules.capacity.tables(candidate.observed) if rules.capacity else None
 
-    checks = {name: each.outcome(rule) for name, rule in rules.checks.items()}
-    validity = {name: weakest(rule) for name, rule in rules.validity.items()}
-    fail_only_if = weakest(rules.fail_only_if) if rules.fail_only_if else None
-    reported = {name: Explainer(frames.of(rule), shown).reported(rule) for name, rule in rules.reported.items()}
-    capacity = _capacity(stage, each)
-    disclosures = [*_remarks(frames, shown), *_capacity_remarks(stage, capacity)]
+    disclosures = _concerns(batch, shown)
+    excuses = []  # each makes a miss inconclusive
+    if rules.capacity and capacity:
+        for code, message, excuse in rules.capacity.disclosures(capacity):
+            disclosures.append(Disclosure(code=code, message=message))
+            if excuse:
+                excuses.append(excuse)
+    if fail_only_if and not fail_only_if.passed:
+        excuses.append("A check was missed, but `fail_only_if` does not hold.")
     if excluded:
-        disclosure, too_many = _exclusion(stage, excluded)
-        disclosures.append(disclosure)
-        reasons += too_many
-    reasons += [
-        f"The validity rule `{name}` does not hold." for name, outcome in validity.items() if not outcome.passed
-    ]
-    if not reasons and not frames.passes()[0]:
-        if any(each.code == "degenerate-threshold" for each in disclosures):
-            reasons.append("A threshold came out 0 or less, so the result shows the calibration, not the system.")
-        if fail_only_if and not fail_only_if.passed:
-            reasons.append("A check was missed, but `fail_only_if` does not hold.")
-    verdict: Verdict = "inconclusive" if reasons else "pass" if frames.passes()[0] else "fail"
+        disclosures.append(Disclosure(code="excluded", message=f"Excluded: {_describe_exclusion(stage, excluded)}."))
+
+    impediments = list(obstacles)  # each makes any result inconclusive
+    if too_many_excluded:
+        impediments.append(_why_too_many(stage, excluded))
+    for name, outcome in validity.items():
+        if not outcome.passed:
+            impediments.append(f"The validity rule `{name}` does not hold.")
+    verdict, reasons = _verdict(impediments, bool(batch.passes()[0]), excuses)
+
+    shown_levels = stage.design.candidates[shown] if stage.spec.select else None
     return Result(
         protocol=stage.ref.protocol,
         stage=stage.name,
         verdict=verdict,
         reasons=reasons,
-        unit=spec.unit,
+        unit=stage.design.unit.name,
         units=len(stage.design.unit) - len(excluded),
-        records=stage.layout.size,
+        records=stage.layout.count,
         checks=checks,
         validity=validity,
         fail_only_if=fail_only_if,
         reported=reported,
         excluded=excluded,
-        selected=stage.design.candidates[shown] if spec.select and verdict == "pass" else None,
-        shown=stage.design.candidates[shown] if spec.select else None,
-        candidates=list(_candidates(frames)),
+        selected=shown_levels if verdict == "pass" else None,
+        shown=shown_levels,
+        candidates=_candidates(batch),
         capacity=capacity,
         disclosures=disclosures,
     )
 
 
-def _exclusion(stage: Stage, excluded: Sequence[Level]) -> tuple[Disclosure, list[str]]:
-    """What is disclosed, and any reason for which that makes the stage inconclusive."""
-    exclude = stage.spec.exclude
-    assert exclude is not None
-    told = f"{counted(len(excluded), 'unit')} met `{exclude.when}`: {stage.spec.unit} {listed(excluded, 20)}"
-    disclosure = Disclosure(code="excluded", message=f"Excluded: {told}.")
-    if len(excluded) > exclude.at_most:
-        return disclosure, [f"{told}, and at most {exclude.at_most} may be excluded."]
-    return disclosure, [f"{told}, so none is left to judge."] if len(excluded) == len(stage.design.unit) else []
+def _verdict(impediments: list[str], passes: bool, excuses: list[str]) -> tuple[Verdict, list[str]]:
+    """Returns the verdict, and the reasons if it is inconclusive."""
+    if impediments:
+        return "inconclusive", impediments
+    if passes:
+        return "pass", []
+    if excuses:
+        return "inconclusive", excuses
+    return "fail", []
 
 
-def _after_exclusion(frames: Frames) -> tuple[Frames, list[Level]]:
-    stage = frames.stage
-    dropped = frames.excluded()[0] if stage.rules.exclude else np.zeros(1, dtype=bool)
-    levels = [stage.design.unit.levels[at] for at in np.flatnonzero(dropped).tolist()]
-    if dropped.all():
-        nothing = {name: Value.exact(np.full_like(value.data, np.nan)) for name, value in frames.columns.items()}
-        return Frames(stage, nothing, frames.given, frames.criticals), levels
-    return frames.keeping(np.zeros(1, dtype=np.intp), np.flatnonzero(~dropped)[None]) if levels else frames, levels
+def _excluded_units(batch: StageBatch) -> list[Level]:
+    if batch.dropped is None:
+        return []
+    levels = batch.stage.design.unit.levels
+    return [levels[position] for position in np.flatnonzero(batch.dropped[0]).tolist()]
 
 
-def _best(frames: Frames, eligible: np.typing.NDArray[np.bool_]) -> int:
-    """The eligible candidate with the highest `best`, and the first on a tie. With none eligible, the best of all."""
-    rule = frames.stage.rules.best
-    if rule is None:
+def _with_nothing_known(batch: StageBatch) -> StageBatch:
+    """Returns the batch with every unit present and unknown, so that rules can be shown although none is left."""
+    columns = {name: Value.exact(np.full_like(value.data, np.nan)) for name, value in batch.columns.items()}
+    return replace(batch, columns=columns, dropped=None)
+
+
+def _describe_exclusion(stage: Stage, excluded: Sequence[Level]) -> str:
+    assert stage.spec.exclude is not None
+    units = f"{stage.design.unit.name} {listed(excluded, 20)}"
+    return f"{counted(len(excluded), 'unit')} met `{stage.spec.exclude.when}`: {units}"
+
+
+def _why_too_many(stage: Stage, excluded: Sequence[Level]) -> str:
+    assert stage.spec.exclude is not None
+    at_most = stage.spec.exclude.at_most
+    if len(excluded) > at_most:
+        return f"{_describe_exclusion(stage, excluded)}, and at most {at_most} may be excluded."
+    return f"{_describe_exclusion(stage, excluded)}, so none is left to judge."
+
+
+def _shown_candidate(batch: StageBatch) -> int:
+    """Returns the eligible candidate with the highest `best`, the first on a tie. With none eligible, all compete."""
+    rules = batch.stage.rules
+    if rules.best is None:
         return 0
-    scores, running = frames.each.value(rule.node), eligible if eligible.any() else ~eligible
-    top = int(np.where(running & ~scores.unknown, scores.data, -np.inf).argmax())
-    tied = running & (difference(scores, member(scores, top)) == 0)
-    return int((tied if tied.any() else running).argmax())
+    competes = batch.all_hold(rules.checks.values())[0]
+    if not competes.any():
+        competes = ~competes
+    scores = batch.per_candidate.value(rules.best.node)
+    highest = int(np.where(competes & ~scores.unknown, scores.data, -np.inf).argmax())
+    with np.errstate(all="ignore"):
+        tied = competes & (difference(scores, member(scores, highest)) == 0)
+    return int(tied.argmax() if tied.any() else competes.argmax())
 
 
-def _candidates(frames: Frames) -> Iterator[Candidate]:
-    rules = frames.stage.rules
-    if rules.best:
-        holds = {name: frames.holds(rule)[0] for name, rule in rules.checks.items()}
-        scores = frames.each.value(rules.best.node).cells("number")
-        for index, levels in enumerate(frames.stage.design.candidates):
-            failed = [name for name, each in holds.items() if not each[index]]
-            yield Candidate(levels=levels, eligible=not failed, best=scores[index], failed=failed)
+def _outcome_for_all(rule: Rule, batch: StageBatch, shown: int) -> Outcome:
+    """Returns the outcome of a rule that every candidate must meet: that of the first that does not, if any."""
+    holds = batch.holds(rule)[0]
+    index = shown if holds.all() else int(holds.argmin())
+    return outcome_of(rule, Member(batch.context_of(rule), index))
 
 
-def _remarks(frames: Frames, shown: int) -> Iterator[Disclosure]:
-    flags = [*frames.each.flags, *frames.whole.flags]
-    for code, message in _REMARKS.items():
-        raised = (flag for flag in flags if flag.code == code and flag.where[shown if len(flag.where) > 1 else 0])
-        if texts := dict.fromkeys(f"`{flag.node.text}`" for flag in raised):
-            yield Disclosure(code=code, message=message.format(listed(texts)))
+def _candidates(batch: StageBatch) -> list[Candidate]:
+    rules = batch.stage.rules
+    if rules.best is None:
+        return []
+    holds = {name: batch.holds(rule)[0] for name, rule in rules.checks.items()}
+    scores = batch.per_candidate.value(rules.best.node).cells("number")
+    candidates = []
+    for index, levels in enumerate(batch.stage.design.candidates):
+        failed = [name for name in holds if not holds[name][index]]
+        candidates.append(Candidate(levels=levels, eligible=not failed, best=scores[index], failed=failed))
+    return candidates
 
 
-def _capacity(stage: Stage, explainer: Explainer) -> CapacityTables | None:
-    capacity = stage.rules.capacity
-    if capacity is None:
-        return None
-    return CapacityTables(
-        stress=capacity.spec.stress,
-        families=capacity.families,
-        path_factors=list(capacity.support.names[1:]),
-        support=explainer.observed(capacity.support),
-        values={name: explainer.observed(node) for name, node in capacity.nodes.items()},
-    )
-
-
-def _capacity_remarks(stage: Stage, tables: CapacityTables | None) -> Iterator[Disclosure]:
-    if tables is None or stage.rules.capacity is None:
-        return
-    values = tables.values
-    cells = [(tier, family) for tier, families in values["paths"].items() for family in families]
-    counts = [
-        (tier, family, values["paths"][tier][family], values["candidates"][tier][family]) for tier, family in cells
-    ]
-    if dropped := [f"{family} {kept:.0f}/{of:.0f} ({tier})" for tier, family, kept, of in counts if kept < of]:
-        yield Disclosure(
-            code="paths-dropped",
-            message=f"Paths that break under stress drop out and flatter the rest. Eligible: {listed(dropped, 12)}.",
-        )
-    relative = stage.rules.capacity.relative
-    thresholds = (
-        (name, family, value) for tier, family in cells for name, value in values["threshold"][tier][family].items()
-    )
-    odd = (
-        f"{name} in {family}"
-        for name, family, value in thresholds
-        if value is not None and (value < 0 or (value == 0 and name in relative))
-    )
-    if degenerate := dict.fromkeys(odd):
-        yield Disclosure(
-            code="degenerate-threshold",
-            message=f"A ratio needs a threshold above 0, and these are not: {listed(degenerate)}. "
-            "Measure a noise floor in an earlier stage, or shift a channel whose values are negative.",
-        )
+def _concerns(batch: StageBatch, shown: int) -> list[Disclosure]:
+    """Returns one disclosure for each concern that any bound or test has raised so far."""
+    flags = [flag for flag in (*batch.per_candidate.flags, *batch.whole.flags) if flag.applies_to(shown)]
+    disclosures = []
+    for code, concern in DISCLOSED.items():
+        expressions = dict.fromkeys(f"`{flag.node.text}`" for flag in flags if flag.concern is concern)
+        if expressions:
+            disclosures.append(Disclosure(code=code, message=concern.message.format(listed(expressions))))
+    return disclosures

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from ..base import Model
 from ..errors import counted
+from ..protocol.capacity.tables import CapacityTables as CapacityTables
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 Levels = dict[str, int | float | str]
@@ -15,6 +16,8 @@ Json = Annotated[Any, Field(description="A value, or objects nested by level. nu
 
 
 class Disclosure(Model):
+    """Something that a reader of the result must be told."""
+
     code: str
     message: str
 
@@ -36,11 +39,15 @@ class Statistic(Model):
 
 
 class Point(Model):
+    """One record or unit, and its value."""
+
     at: Levels
     value: float | bool | str | None
 
 
 class Outcome(Model):
+    """How one rule came out, with what a reader needs to redo the sum."""
+
     rule: str
     passed: bool = Field(description="False also where the rule is unknown.")
     unknown: str | None = Field(None, description="Why the rule is neither true nor false.")
@@ -59,6 +66,8 @@ class Outcome(Model):
 
 
 class Reported(Model):
+    """A value that is shown and decides nothing."""
+
     rule: str
     axes: list[str]
     observed: Json
@@ -68,21 +77,17 @@ class Reported(Model):
 
 
 class Candidate(Model):
+    """How one candidate of a stage with `select` fared."""
+
     levels: Levels
     eligible: bool
     best: float | None
     failed: list[str]
 
 
-class CapacityTables(Model):
-    stress: str
-    families: dict[str, list[str]]
-    path_factors: list[str]
-    support: Json = Field(description="Whether each path is eligible, nested by tier and then by `path_factors`.")
-    values: dict[str, Json] = Field(description="Each `capacity.*` value.")
-
-
 class Result(Model):
+    """A stage's verdict, and all that it rests on."""
+
     format: Literal["gate/1"] = "gate/1"
     protocol: str
     stage: str
@@ -108,6 +113,7 @@ class Result(Model):
     def tally(self) -> str:
         """Such as "17 of 18 checks held"."""
         if self.candidates:
-            eligible = sum(each.eligible for each in self.candidates)
+            eligible = sum(candidate.eligible for candidate in self.candidates)
             return f"{eligible} of {counted(len(self.candidates), 'candidate')} eligible"
-        return f"{sum(each.passed for each in self.checks.values())} of {counted(len(self.checks), 'check')} held"
+        held = sum(outcome.passed for outcome in self.checks.values())
+        return f"{held} of {counted(len(self.checks), 'check')} held"

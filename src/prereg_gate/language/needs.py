@@ -1,4 +1,4 @@
-"""What a set of rules needs from the records."""
+"""What rules need from the records, and which metrics they look at."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from .nodes import Level, Node
 
 Picks = frozenset[tuple[str, Level]]
+"""Factors, each with one level."""
 
 
 @dataclass
@@ -22,35 +23,71 @@ class Need:
     """Each use, as the levels that it picks. A baseline's records need not hold what only the other arm is asked."""
 
     def applies(self, levels: Mapping[str, Level]) -> bool:
-        """Whether a record with these levels, as far as they are known, may be asked for the metric."""
-        return any(all(levels.get(name, level) == level for name, level in picks) for picks in self.picks)
+        """Says whether a record with these levels, as far as they are known, may be asked for the metric."""
+        return any(_agrees(levels, picks) for picks in self.picks)
+
+
+def _agrees(levels: Mapping[str, Level], picks: Picks) -> bool:
+    return all(levels.get(name, level) == level for name, level in picks)
 
 
 def needs_of(roots: Iterable[Node]) -> dict[str, Need]:
+    """Returns how the rules use each metric, in the order of first use."""
     needs: dict[str, Need] = {}
-    seen: set[tuple[Node, Picks]] = set()
+    visited: set[tuple[Node, Picks]] = set()
 
-    def visit(node: Node, picks: Picks) -> None:
-        picks = frozenset(pick for pick in picks if pick[0] in node.names)  # an axis that is gone was used otherwise
-        if (node, picks) in seen:
+    def visit(node: Node, picks_above: Picks) -> None:
+        # A pick says nothing of a part that lacks the axis: there, all its levels were summarised.
+        picks = frozenset((name, level) for name, level in picks_above if name in node.names)
+        if (node, picks) in visited:
             return
-        seen.add((node, picks))
-        if node.op == "metric":
-            need = needs.setdefault(node.options["name"], Need())
+        visited.add((node, picks))
+        if node.metric is not None:
+            need = needs.setdefault(node.metric, Need())
             need.number |= node.kind != "cell"
             need.truth |= node.kind == "truth"
             need.picks.add(picks)
-        if node.op == "pick":
-            picks |= {(node.options["axis"], node.options["level"])}
-        elif node.op in ("holm", "fdr", "capacity", "cell"):  # one cell of these depends on other cells
+        if node.pick:
+            picks |= {(node.pick.axis, node.pick.level)}
+        if node.operation.mixes_cells:
             picks = frozenset()
         for arg in node.args:
             visit(arg, picks)
-        texts = {arg.options["value"] for arg in node.args if arg.op == "constant" and arg.kind == "text"}
-        for arg in node.args if texts else ():
-            if arg.source.op == "metric":
-                needs[arg.source.options["name"]].spellings |= texts
+        _note_spellings(node, needs)
 
     for root in roots:
         visit(root, frozenset())
     return needs
+
+
+def _note_spellings(node: Node, needs: Mapping[str, Need]) -> None:
+    """Notes the quoted texts among a node's arguments for each metric that stands beside them."""
+    texts = {arg.constant for arg in node.args if isinstance(arg.constant, str)}
+    if not texts:
+        return
+    for arg in node.args:
+        name = arg.unpicked.metric
+        if name is not None:
+            needs[name].spellings |= texts
+
+
+def looked_at(root: Node) -> list[str]:
+    """Returns the metrics whose values a rule looks at, as against only whether they are known.
+
+    `finite(a - b)` does not look. `finite(log(a))` does, since it is false just where `a` is 0 or less.
+    """
+    metrics: list[str] = []
+    visited: set[tuple[Node, bool]] = set()
+
+    def visit(node: Node, value_is_hidden: bool) -> None:
+        if (node, value_is_hidden) in visited:
+            return
+        visited.add((node, value_is_hidden))
+        if node.metric is not None and not value_is_hidden:
+            metrics.append(node.metric)
+        hides = node.operation.asks_if_known or (value_is_hidden and node.operation.keeps_known)
+        for arg in node.args:
+            visit(arg, hides)
+
+    visit(root, False)
+    return metrics

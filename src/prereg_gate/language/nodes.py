@@ -1,90 +1,188 @@
-"""A checked rule is a tree of nodes, each of which knows its kind and its axes before any record exists."""
+"""A compiled rule is a tree of nodes, each of which knows its kind and its axes before any record exists."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+from .details import Comparison, Constant, Given, Metric, Pick, Planned, Relation
+
+if TYPE_CHECKING:
+    from .operation import Operation
+    from .ranges import Range
 
 Level = int | float | str
-# "cell" is a metric whose use does not say what it must hold, as on either side of `==`.
 Kind = Literal["number", "truth", "text", "cell"]
+"""What a node holds. "cell" is a metric whose use does not say, as on either side of `==`."""
+
+Detail = TypeVar("Detail")
 
 
 class RuleError(Exception):
-    """A fault in a rule. The compiler fills in the place."""
+    """A fault in a rule. The compiler fills in `span`, the place in the rule's text."""
 
     def __init__(self, message: str, remedy: str, span: tuple[int, int] | None = None) -> None:
         super().__init__(message)
-        self.message, self.remedy, self.span = message, remedy, span
+        self.message = message
+        self.remedy = remedy
+        self.span = span
+        self.in_definition = False
+
+    def inside(self, name: str) -> RuleError:
+        """Returns this fault as seen from a rule that uses the derived `name`. It names the innermost definition."""
+        error = RuleError(self.message if self.in_definition else f"In `{name}`: {self.message}", self.remedy)
+        error.in_definition = True
+        return error
 
 
 @dataclass(frozen=True)
 class Axis:
+    """A factor and its levels."""
+
     name: str
     levels: Sequence[Level]
     foreign: bool = False
-    """An earlier stage's axis. Its units are not this stage's, so they are never excluded or resampled."""
+    """It is an earlier stage's axis. Its units are not this stage's, so they are never excluded or resampled."""
 
     def __len__(self) -> int:
         return len(self.levels)
 
+    @property
+    def kind(self) -> Kind:
+        """The kind of the factor's name in a rule: text if any level is."""
+        if isinstance(self.levels, range):
+            return "number"
+        return "text" if any(isinstance(level, str) for level in self.levels) else "number"
+
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    op: str
+    """One operation on its arguments. Nodes are shared, and compare by identity, so a derived name is computed once."""
+
+    operation: Operation
     kind: Kind
     axes: tuple[Axis, ...] = ()
     args: tuple[Node, ...] = ()
-    options: Mapping[str, Any] = field(default_factory=dict)
+    detail: object = None
+    """One of the types in `details`, if the operation needs one."""
     text: str = ""
+    """As the rule has it."""
+    label: str = ""
+    """For a value that the tool provides, the words that stand for it in place of its workings."""
+
+    def detail_as(self, expected: type[Detail]) -> Detail:
+        """Returns the detail, for code that knows which type this node's operation has."""
+        assert isinstance(self.detail, expected)
+        return self.detail
 
     @cached_property
     def names(self) -> tuple[str, ...]:
+        """The names of the axes."""
         return tuple(axis.name for axis in self.axes)
+
+    def axis(self, name: str) -> Axis:
+        """Returns the axis of this name."""
+        return self.axes[self.names.index(name)]
+
+    def axes_without(self, name: str) -> tuple[Axis, ...]:
+        """Returns all other axes."""
+        return tuple(axis for axis in self.axes if axis.name != name)
+
+    def place_of(self, name: str) -> int | None:
+        """Returns where the stage's own axis of this name is in the node's array, whose axis 0 is the batch."""
+        if name not in self.names or self.axis(name).foreign:
+            return None
+        return 1 + self.names.index(name)
+
+    @property
+    def dropped_axes(self) -> list[Axis]:
+        """The axes of the first argument that the node does not keep."""
+        return [axis for axis in self.args[0].axes if axis.name not in self.names]
 
     @cached_property
     def depth(self) -> int:
+        """The height of the tree."""
         return 1 + max((arg.depth for arg in self.args), default=0)
 
     @cached_property
     def has_metric(self) -> bool:
-        return self.op == "metric" or any(arg.has_metric for arg in self.args)
+        """Whether the records can change the value."""
+        return self.metric is not None or any(arg.has_metric for arg in self.args)
 
-    def place_of(self, name: str) -> int | None:
-        """Where the stage's own axis of this name is in the node's array, whose first axis is the batch."""
-        return next((at for at, axis in enumerate(self.axes, 1) if axis.name == name and not axis.foreign), None)
+    @cached_property
+    def range(self) -> Range:
+        """What the node can come to, whatever the records hold."""
+        return self.operation.range(self)
+
+    @cached_property
+    def identity(self) -> Hashable:
+        """Equal for two nodes that are written alike, and so always have the same value."""
+        return self.operation, self.names, repr(self.detail), tuple(arg.identity for arg in self.args)
 
     @property
-    def source(self) -> Node:
+    def metric(self) -> str | None:
+        """The name of the metric, if the node is one."""
+        return self.detail.name if isinstance(self.detail, Metric) else None
+
+    @property
+    def constant(self) -> bool | Level | None:
+        """The value, if the node is a literal or a parameter."""
+        return self.detail.value if isinstance(self.detail, Constant) else None
+
+    @property
+    def levels(self) -> Sequence[Level] | None:
+        """The levels of the factor, if the node is a factor's name."""
+        if isinstance(self.detail, Given):
+            return self.detail.levels
+        if isinstance(self.detail, Planned) and self.detail.is_factor:
+            return self.detail.cells
+        return None
+
+    @property
+    def pick(self) -> Pick | None:
+        """The level that the node picks, if it picks one."""
+        return self.detail if isinstance(self.detail, Pick) else None
+
+    @property
+    def unpicked(self) -> Node:
         """The node under any picks."""
-        return self.args[0].source if self.op == "pick" else self
+        return self.args[0].unpicked if self.pick else self
+
+    @property
+    def relations(self) -> tuple[Relation, ...]:
+        """The relations between the arguments if the node is a comparison, and otherwise none."""
+        return self.detail.relations if isinstance(self.detail, Comparison) else ()
+
+    @property
+    def op(self) -> str:  # TRANSITIONAL: the columns of `operation`, and `relations`
+        return self.operation.name
+
+    @property
+    def options(self) -> dict[str, Any]:  # TRANSITIONAL: `Rules.stages_read`
+        return {"stage": self.detail.stage} if isinstance(self.detail, Given) and self.detail.stage else {}
 
 
 def walk(roots: Iterable[Node]) -> Iterator[Node]:
-    """Each node once, left to right, parents first."""
-    seen: set[Node] = set()
+    """Yields each node once, left to right, parents first."""
+    visited: set[Node] = set()
     stack = list(roots)[::-1]
     while stack:
         node = stack.pop()
-        if node not in seen:
-            seen.add(node)
+        if node not in visited:
+            visited.add(node)
             yield node
             stack.extend(reversed(node.args))
 
 
-def constant(value: bool | Level) -> Node:
-    kind: Kind = "truth" if isinstance(value, bool) else "text" if isinstance(value, str) else "number"
-    return Node("constant", kind, options={"value": value}, text=repr(value))
-
-
 def as_kind(node: Node, kind: Literal["number", "truth"]) -> Node:
-    """`node` where a number or a truth value is needed. This is how a metric learns what its records must hold."""
+    """Returns `node` for a place that needs this kind. That is how a metric learns what its records must hold."""
     if node.kind == "cell":
         return replace(node, kind=kind, args=tuple(as_kind(arg, kind) for arg in node.args))
     if node.kind == "text":
         raise RuleError(f"`{node.text}` is text, which can only be compared with `==`, `!=` or `in`.", "Compare it.")
+    # Stops the slip of a forgotten threshold, by which any number but 0 would pass.
     if kind == "truth" and node.kind != "truth":
         raise RuleError(
             f"`{node.text}` is a number, and true or false is needed here.",

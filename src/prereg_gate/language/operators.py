@@ -1,102 +1,122 @@
-"""What works value by value: arithmetic, comparisons and three-valued logic."""
+"""The table of operations, first half: what a rule writes as a name or a sign, and what the compiler puts in itself.
+
+The named functions are the other half, in `functions`. `operation` explains the columns.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import reduce
+from collections.abc import Sequence
 
-import numpy as np
+from ..stats import location
+from . import arithmetic, lookups, phrases, ranges
+from .details import Constant, Metric, Pick, Planned, Sign
+from .nodes import Axis, Kind, Level, Node
+from .operation import Operation
+from .samples import cell_by_cell, summary
 
-from ..stats.ties import Floats, Truths, gap, snapped
-from .values import Value
+# Names.
+CONSTANT = Operation("constant", lookups.constant, phrases.constant, ranges.constant)
+METRIC = Operation("metric", lookups.metric, phrases.metric)
+GIVEN = Operation("given", lookups.given)
+PLANNED = Operation("planned", lookups.planned)
 
+# Parts of a value.
+PICK = Operation(
+    "pick",
+    lookups.pick,
+    phrases.pick,
+    ranges.of_argument,
+    lies_among_values=True,
+    keeps_zero=True,
+    keeps_known=True,
+    borrows_text=True,
+)
+LINE_UP = Operation("line up", lookups.line_up, range=ranges.of_argument)
+MASK = Operation("mask", cell_by_cell(arithmetic.mask), range=ranges.of_argument)
 
-def _add(a: Value, b: Value) -> Value:
-    scale = np.maximum(a.scale, b.scale)
-    total = snapped(a.data + b.data, scale)
-    # What cancels is exactly 0 on paper. Its size must not swallow the other values of a summary.
-    return Value.rounded(total, np.where(total == 0, 0.0, scale))
+# The mean over replicates, which the compiler puts under a summary across units.
+UNIT_MEAN = Operation(
+    "mean",
+    summary(location.mean),
+    phrases.summary("mean"),
+    ranges.of_argument,
+    lies_among_values=True,
+    on_same_scale=True,
+    keeps_known=True,
+    borrows_text=True,
+)
 
-
-def _negate(a: Value) -> Value:
-    return Value(-a.data, a.scale)
-
-
-def _multiply(a: Value, b: Value) -> Value:
-    return Value.rounded(a.data * b.data, np.maximum(a.scale * np.abs(b.data), b.scale * np.abs(a.data)))
-
-
-def _divide(a: Value, b: Value) -> Value:
-    result = a.data / b.data
-    return Value.rounded(result, np.maximum(a.scale, b.scale * np.abs(result)) / np.abs(b.data))
-
-
-def _looseness(a: Value) -> Floats:
-    """How much larger than `a` the numbers behind it are."""
-    return np.where(a.data == 0, 1.0, a.scale / np.abs(a.data))
-
-
-def _power(a: Value, b: Value) -> Value:
-    result = np.where(np.isnan(a.data) | np.isnan(b.data), np.nan, a.data**b.data)  # NaN ** 0 is 1 in numpy
-    return Value.rounded(result, np.abs(result * b.data) * _looseness(a))
-
-
-def _log(a: Value) -> Value:
-    scale = _looseness(a)
-    return Value.rounded(snapped(np.log(a.data), scale), scale)
-
-
-ARITHMETIC: dict[str, Callable[[Value, Value], Value]] = {
-    "+": _add,
-    "-": lambda a, b: _add(a, _negate(b)),
-    "*": _multiply,
-    "/": _divide,
-    "**": _power,
+# Arithmetic. A chain of signs is one node, so that a long sum is not a deep one.
+SIGNS = {
+    "+": Sign("plus", arithmetic.add, ranges.add, is_zero=lambda a, b: a and b, additive=True),
+    "-": Sign("minus", arithmetic.subtract, ranges.subtract, is_zero=lambda a, b: a and b, additive=True),
+    "*": Sign("times", arithmetic.multiply, ranges.multiply, is_zero=lambda a, b: a or b),
+    "/": Sign("divided by", arithmetic.divide, ranges.divide, is_zero=lambda a, b: a),
+    "**": Sign("to the power of", arithmetic.power, ranges.power, is_zero=lambda a, b: a),
 }
-UNARY: dict[str, Callable[[Value], Value]] = {
-    "negate": _negate,
-    "not": lambda a: Value.truth(a.data == 0, a.unknown),
-    "abs": lambda a: Value(np.abs(a.data), a.scale),
-    "log": _log,
-    "exp": lambda a: Value.rounded(np.exp(a.data), np.exp(a.data) * a.scale),
-    "sqrt": lambda a: Value.rounded(np.sqrt(a.data), np.sqrt(a.data) * _looseness(a)),
-    "finite": lambda a: Value.exact(~a.unknown),
-}
-_ORDER: dict[str, Callable[[Floats, float], Truths]] = {
-    "<": np.less,
-    "<=": np.less_equal,
-    ">": np.greater,
-    ">=": np.greater_equal,
-}
+ARITHMETIC = Operation("arithmetic", cell_by_cell(arithmetic.fold), phrases.arithmetic, ranges.fold)
+ADDITION = Operation("addition", cell_by_cell(arithmetic.fold), phrases.arithmetic, ranges.fold, keeps_known=True)
+NEGATE = Operation(
+    "negate",
+    cell_by_cell(arithmetic.negate),
+    phrases.of_terms("the negative of {}"),
+    ranges.negate,
+    keeps_zero=True,
+    keeps_known=True,
+)
+
+# Comparisons and logic.
+COMPARE = Operation(
+    "compare", cell_by_cell(arithmetic.compare_chain), phrases.comparison, ranges.comparison, is_clause=True
+)
+IN = Operation("in", cell_by_cell(arithmetic.is_among), phrases.membership, is_clause=True)
+NOT = Operation(
+    "not", cell_by_cell(arithmetic.negation), phrases.negation, ranges.negation, logic="not", is_clause=True
+)
+AND = Operation(
+    "and",
+    cell_by_cell(arithmetic.conjunction),
+    phrases.connective("and"),
+    ranges.conjunction,
+    logic="all",
+    is_clause=True,
+)
+OR = Operation(
+    "or",
+    cell_by_cell(arithmetic.disjunction),
+    phrases.connective("or"),
+    ranges.disjunction,
+    logic="any",
+    is_clause=True,
+)
 
 
-def difference(a: Value, b: Value) -> Floats:
-    return gap(a.data, a.scale, b.data, b.scale)
+def constant(value: bool | Level) -> Node:
+    """Returns the node of a literal or a parameter."""
+    kind: Kind = "number"
+    if isinstance(value, bool):
+        kind = "truth"
+    elif isinstance(value, str):
+        kind = "text"
+    return Node(CONSTANT, kind, detail=Constant(value), text=repr(value))
 
 
-def _spells(word: Value, cell: Value) -> Truths:
-    """A file may hold "500" as a number, and "true" as true."""
-    text = word.text.item() if word.text is not None and word.text.size == 1 else None
-    try:
-        number = float({"true": "1", "false": "0"}.get(text.casefold(), text)) if text else np.nan
-    except ValueError:
-        number = np.nan
-    return np.asarray((cell.data == number) & (cell.text is None or np.equal(cell.text, np.array(None))))
+def metric(name: str, axes: tuple[Axis, ...]) -> Node:
+    """Returns the node of a metric. Its use will say what kind it is."""
+    return Node(METRIC, "cell", axes, detail=Metric(name))
 
 
-def compare(operator: str, a: Value, b: Value) -> Value:
-    apart = difference(a, b)
-    if operator in _ORDER:
-        return Value.truth(_ORDER[operator](apart, 0), np.isnan(apart))
-    same = (apart == 0) | _spells(a, b) | _spells(b, a)
-    if a.text is not None and b.text is not None:
-        same = same | ((a.text == b.text) & np.not_equal(a.text, np.array(None)))
-    return Value.truth(same if operator == "==" else ~same, a.unknown | b.unknown)
+def factor(axis: Axis) -> Node:
+    """Returns the node of a factor's name, whose cells are its levels."""
+    return Node(PLANNED, axis.kind, (axis,), detail=Planned(axis.levels, is_factor=True))
 
 
-def connect(word: str, values: Sequence[Value]) -> Value:
-    """`false and unknown` is false, and `true or unknown` is true. Otherwise unknown spreads."""
-    decider = word == "or"
-    decided = reduce(np.logical_or, (value.data == decider for value in values))
-    unknown = reduce(np.logical_or, (value.unknown for value in values))
-    return Value.truth(decided == decider, unknown & ~decided)
+def planned_truths(axes: tuple[Axis, ...], cells: Sequence[bool]) -> Node:
+    """Returns the node of truth values that the design fixes."""
+    return Node(PLANNED, "truth", axes, detail=Planned(cells))
+
+
+def picked(node: Node, name: str, position: int) -> Node:
+    """Returns a node at one level of the named axis."""
+    pick = Pick(name, position, node.axis(name).levels[position])
+    return Node(PICK, node.kind, node.axes_without(name), (node,), pick, node.text)

@@ -1,165 +1,202 @@
-"""What a rule can come to, whatever the records hold."""
+"""What a node can come to, whatever the records hold. This is interval arithmetic, with truth values as 0 and 1.
+
+A draft is refused if a check's range shows that it cannot pass. So a range may be too wide, and never too narrow.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator, Sequence
-from functools import cache
+from collections.abc import Callable
 from typing import NamedTuple
 
-from ..stats import bounds, significance
+import numpy as np
+
+from ..stats.bounds import RateBound
+from ..stats.significance import least_p_value
+from .details import Arithmetic, Bound, Constant, Relation, Significance
 from .nodes import Node
 
 
 class Range(NamedTuple):
+    """A closed interval."""
+
     low: float
     high: float
 
+    @property
+    def is_point(self) -> bool:
+        """Whether only one value is possible."""
+        return self.low == self.high
 
-ANY, MAYBE = Range(-math.inf, math.inf), Range(0, 1)
-FLIPPED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
+
+ANY_NUMBER = Range(-math.inf, math.inf)
+ANY_TRUTH = Range(0, 1)
 
 
-def _apart(a: float, b: float) -> bool:
-    """Whether a is below b by more than a tie."""
+def clearly_below(a: float, b: float) -> bool:
+    """Says whether `a` is below `b` by more than a tie."""
     return a < b and not math.isclose(a, b, rel_tol=1e-13)
 
 
-def _link(operator: str, a: Range, b: Range) -> Range:
-    if operator in (">", ">="):
-        return _link(FLIPPED[operator], b, a)
-    if operator == "<":
-        return Range(_apart(a.high, b.low), _apart(a.low, b.high))
-    if operator == "<=":
-        return Range(not _apart(b.low, a.high), not _apart(b.high, a.low))
-    equal = Range(a.low == a.high == b.low == b.high, not (_apart(a.high, b.low) or _apart(b.high, a.low)))
-    return equal if operator == "==" else Range(1 - equal.high, 1 - equal.low)
+def of_kind(node: Node) -> Range:
+    """Returns the range of a node of which only the kind is known."""
+    return ANY_TRUTH if node.kind == "truth" else ANY_NUMBER
+
+
+def of_argument(node: Node) -> Range:
+    """Returns the range of a node that stays within its argument's."""
+    return node.args[0].range
+
+
+def not_negative(_node: Node) -> Range:
+    """Returns the range of a size."""
+    return Range(0, math.inf)
+
+
+def constant(node: Node) -> Range:
+    """Returns the range of a literal or a parameter."""
+    value = node.detail_as(Constant).value
+    return ANY_NUMBER if isinstance(value, str) else Range(float(value), float(value))
 
 
 def _sum(a: float, b: float) -> float:
-    return 0.0 if math.isfinite(a) and math.isclose(a, -b, rel_tol=1e-14) else a + b
+    cancels = math.isfinite(a) and math.isclose(a, -b, rel_tol=1e-14)
+    return 0.0 if cancels else a + b
 
 
-def _arithmetic(operator: str, a: Range, b: Range) -> Range:
-    if operator in "+-":
-        b = b if operator == "+" else Range(-b.high, -b.low)
-        return Range(_sum(a.low, b.low), _sum(a.high, b.high))
-    if operator == "**" or (operator == "/" and b.low <= 0 <= b.high):
-        return ANY
-    corners = [x * y if operator == "*" else x / y for x in a for y in b]
-    return ANY if any(math.isnan(corner) for corner in corners) else Range(min(corners), max(corners))
+def _around(corners: list[float]) -> Range:
+    if any(math.isnan(corner) for corner in corners):
+        return ANY_NUMBER
+    return Range(min(corners), max(corners))
 
 
-def _rate(node: Node) -> Range:
-    import numpy as np
-
-    n, lower = node.options["units"], bounds.RATE_LOWER[node.options["method"]]
-    best = float(lower(np.asarray(float(n)), np.asarray(n), node.options["level"]))
-    return Range(0, best) if node.op == "rate_lower" else Range(1 - best, 1)
+def add(a: Range, b: Range) -> Range:
+    """Returns the range of a + b."""
+    return Range(_sum(a.low, b.low), _sum(a.high, b.high))
 
 
-@cache
-def range_of(node: Node) -> Range:
-    op, options, args = node.op, node.options, [range_of(arg) for arg in node.args]
-    if op == "constant":
-        return ANY if node.kind == "text" else Range(float(options["value"]), float(options["value"]))
-    if op == "arithmetic":
-        result = args[0]
-        for operator, arg in zip(options["operators"], args[1:], strict=True):
-            result = _arithmetic(operator, result, arg)
-        return ANY if math.isnan(result.low) or math.isnan(result.high) else result
-    if op == "compare":
-        args, op = [_link(operator, *args[at : at + 2]) for at, operator in enumerate(options["operators"])], "and"
-    if op in ("and", "or"):
-        pick = min if op == "and" else max
-        return Range(pick(arg.low for arg in args), pick(arg.high for arg in args))
-    if op in ("pick", "narrow", "every", "any", "min", "max", "mean", "median", "iqm", "boot_lower", "boot_upper"):
-        return args[0]
-    if op in ("count", "sum"):
-        n = math.prod(len(axis) for axis in node.args[0].axes if axis not in node.axes)
-        return Range(args[0].low * n, args[0].high * n)
-    if op == "not":
-        return Range(1 - args[0].high, 1 - args[0].low)
-    if op == "negate":
-        return Range(-args[0].high, -args[0].low)
-    if op in ("abs", "sqrt", "exp", "sd"):
-        return Range(0, math.inf)
-    if op in ("lower", "upper") and len(args) == 1:
-        return Range(-math.inf, args[0].high) if op == "lower" else Range(args[0].low, math.inf)
-    if op in ("rate_lower", "rate_upper"):
-        return _rate(node)
-    if op == "p_value":
-        return Range(significance.least_p_value(options["units"], options["test"], options["side"]), 1)
-    if op in ("holm", "fdr"):
-        tests = math.prod(map(len, node.axes)) if op == "holm" else 1
-        return Range(min(1, max(0, args[0].low) * tests), 1)
-    if op == "capacity" and options["what"] in ("boundary", "hard_boundary", "first_cliff", "boundary_without"):
-        levels = [float(level) for level in node.args[0].axes[2].levels]
-        return Range(min(levels), max(levels))
-    if op == "ratio":
-        return Range(0, options["cap"])
-    if op == "capacity" and options["what"] != "bottleneck":
-        return args[0] if options["what"] == "audc" else Range(-1, args[0].high - 1)
-    return MAYBE if node.kind == "truth" else ANY
+def subtract(a: Range, b: Range) -> Range:
+    """Returns the range of a - b."""
+    return add(a, Range(-b.high, -b.low))
 
 
-class Demand(NamedTuple):
-    """`subject operator limit`, which must hold for a rule to hold."""
-
-    subject: Node
-    operator: str
-    limit: float
+def multiply(a: Range, b: Range) -> Range:
+    """Returns the range of a * b."""
+    return _around([a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high])
 
 
-def demands(node: Node) -> Iterator[Demand]:
-    if node.op in ("and", "every"):
-        for arg in node.args:
-            yield from demands(arg)
-    for at, operator in enumerate(node.options["operators"] if node.op == "compare" else ()):
-        left, right = node.args[at : at + 2]
-        for subject, sign, other in ((left, operator, right), (right, FLIPPED[operator], left)):
-            limit = range_of(other)
-            if subject.has_metric and limit.low == limit.high:
-                yield from _implied(Demand(subject, sign, limit.low))
+def divide(a: Range, b: Range) -> Range:
+    """Returns the range of a / b."""
+    if b.low <= 0 <= b.high:
+        return ANY_NUMBER
+    return _around([a.low / b.low, a.low / b.high, a.high / b.low, a.high / b.high])
 
 
-def _implied(demand: Demand) -> Iterator[Demand]:
-    """A floor on the least value is a floor on all, and a floor on a lower bound is one on the mean."""
-    yield demand
-    node, floor = demand.subject, demand.operator in (">", ">=")
-    if demand.operator in ("==", "!="):
-        return
-    if node.op == ("min" if floor else "max"):
-        yield demand._replace(subject=node.args[0])
-    if node.op == ("lower" if floor else "upper") and len(node.args) == 1:
-        yield demand._replace(subject=Node("mean", "number", node.axes, node.args))
+def power(_a: Range, _b: Range) -> Range:
+    """Returns the range of a ** b, of which nothing is claimed."""
+    return ANY_NUMBER
 
 
-def averaged(node: Node) -> Iterator[Node]:
-    """The values that `node` lies among: what holds for every one of those holds for it."""
-    while node.op in ("mean", "median", "iqm", "min", "max", "pick"):
-        node = node.args[0]
-        yield node
+def fold(node: Node) -> Range:
+    """Returns the range of a chain of terms."""
+    result = node.args[0].range
+    for sign, term in zip(node.detail_as(Arithmetic).signs, node.args[1:], strict=True):
+        result = sign.range(result, term.range)
+    return ANY_NUMBER if math.isnan(result.low) or math.isnan(result.high) else result
 
 
-@cache
-def identity(node: Node) -> Hashable:
-    """Equal for two nodes that always have the same value."""
-    return node.op, node.names, repr(sorted(node.options.items())), tuple(identity(arg) for arg in node.args)
+def negate(node: Node) -> Range:
+    """Returns the range of -x."""
+    low, high = node.args[0].range
+    return Range(-high, -low)
 
 
-def tightest(found: Sequence[Demand]) -> list[Demand]:
-    """Of demands on one subject, the highest floor and the lowest ceiling."""
-    floors = (each for each in found if each.operator in (">", ">=", "=="))
-    ceilings = (each for each in found if each.operator in ("<", "<=", "=="))
-    floor = max(floors, key=lambda each: (each.limit, each.operator == ">"), default=None)
-    ceiling = min(ceilings, key=lambda each: (each.limit, each.operator != "<"), default=None)
-    return [each for each in (floor, ceiling) if each]
+def _not(truth: Range) -> Range:
+    return Range(1 - truth.high, 1 - truth.low)
 
 
-def contradict(a: Demand, b: Demand) -> bool:
-    """Whether `a`, as a floor, lies above `b`, as a ceiling."""
-    if a.operator not in (">", ">=", "==") or b.operator not in ("<", "<=", "=="):
-        return False
-    strict = a.operator == ">" or b.operator == "<"
-    return not _apart(a.limit, b.limit) if strict else _apart(b.limit, a.limit)
+def _all(truths: list[Range]) -> Range:
+    return Range(min(truth.low for truth in truths), min(truth.high for truth in truths))
+
+
+def _link(relation: Relation, a: Range, b: Range) -> Range:
+    """Returns whether the relation must hold (`low`), and whether it can (`high`)."""
+    if relation.below + relation.equal + relation.above == 2:
+        return _not(_link(relation.negated, a, b))
+    if relation.above:
+        return _link(relation.flipped, b, a)
+    if relation.below:
+        return Range(clearly_below(a.high, b.low), clearly_below(a.low, b.high))
+    disjoint = clearly_below(a.high, b.low) or clearly_below(b.high, a.low)
+    return Range(a.is_point and a == b, not disjoint)
+
+
+def comparison(node: Node) -> Range:
+    """Returns the range of a chain of comparisons."""
+    sides = [arg.range for arg in node.args]
+    return _all([_link(relation, sides[at], sides[at + 1]) for at, relation in enumerate(node.relations)])
+
+
+def negation(node: Node) -> Range:
+    """Returns the range of `not`."""
+    return _not(node.args[0].range)
+
+
+def conjunction(node: Node) -> Range:
+    """Returns the range of `and`."""
+    return _all([arg.range for arg in node.args])
+
+
+def disjunction(node: Node) -> Range:
+    """Returns the range of `or`."""
+    return _not(_all([_not(arg.range) for arg in node.args]))
+
+
+def total(node: Node) -> Range:
+    """Returns the range of a sum or a count over all planned cells."""
+    cells = math.prod(map(len, node.dropped_axes))
+    low, high = node.args[0].range
+    return Range(low * cells, high * cells)
+
+
+def bound(node: Node) -> Range:
+    """Returns the range of a confidence bound, which its method knows."""
+    return node.detail_as(Bound).method.range(node)
+
+
+def beyond_mean(node: Node) -> Range:
+    """Returns the range of a bound that can lie any distance beyond the mean."""
+    low, high = node.args[0].range
+    return Range(-math.inf, high) if node.operation.end == "lower" else Range(low, math.inf)
+
+
+def rate(lower_bound: RateBound) -> Callable[[Node], Range]:
+    """Returns the rule for a bound on a rate, which stays short of 1 even if every unit is a hit."""
+
+    def of_node(node: Node) -> Range:
+        detail = node.detail_as(Bound)
+        best = float(lower_bound(np.asarray(float(detail.units)), np.asarray(detail.units), detail.level))
+        return Range(0, best) if node.operation.end == "lower" else Range(1 - best, 1)
+
+    return of_node
+
+
+def p_value(node: Node) -> Range:
+    """Returns the range of a p-value. An exact test on few units cannot give a small one."""
+    detail = node.detail_as(Significance)
+    return Range(least_p_value(detail.units, detail.test, detail.side), 1)
+
+
+def _adjusted(node: Node, factor: int) -> Range:
+    least = max(0, node.args[0].range.low)
+    return Range(min(1, least * factor), 1)
+
+
+def holm(node: Node) -> Range:
+    """Returns the range after Holm's adjustment, which multiplies the smallest p-value by the number of tests."""
+    return _adjusted(node, math.prod(map(len, node.axes)))
+
+
+def fdr(node: Node) -> Range:
+    """Returns the range after the Benjamini-Hochberg adjustment, which never lowers a p-value."""
+    return _adjusted(node, 1)

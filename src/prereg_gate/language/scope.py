@@ -1,4 +1,4 @@
-"""What the names in a stage's rules mean."""
+"""What the names in a stage's rules mean, and how values with different axes meet."""
 
 from __future__ import annotations
 
@@ -8,18 +8,24 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import listed
+from .details import LineUp
 from .nodes import Axis, Level, Node, RuleError
+from .operators import LINE_UP
 from .revisions import CURRENT, Revision
 
 MAX_CELLS = 100_000_000
+_REDUCE_EARLIER_VALUE = "Pick one level of the earlier stage's value, or summarise it."
 
 
 def _spelling(level: Level) -> str:
+    """Returns a level as text, so that 1, 1.0 and "1" of two stages are one level."""
     return str(level).removesuffix(".0")
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Scope:
+    """All that the compiler knows of a stage."""
+
     axes: tuple[Axis, ...]
     """The axes of a metric."""
     unit: str = ""
@@ -33,61 +39,71 @@ class Scope:
     """Words such as an earlier stage's name, under which nothing is a metric."""
     revision: Revision = CURRENT
     rehearsal: bool = False
-    """With few development levels, a statistic that needs more units is unknown instead of invalid."""
+    """The levels are a few for development, and not the planned ones."""
     candidates: tuple[str, ...] = ()
     """With `select`, the factors of which a rule sees one level at a time."""
     order: tuple[str, ...] = ()
-    """The order of axes in a result."""
+    """The order of axes in a result, if it is not that of a metric's."""
     expansions: dict[str, tuple[Node, int] | RuleError] = field(default_factory=dict)
-    """Derived names that are compiled already, each with its expanded length."""
+    """The derived names that are compiled already, each with its expanded length."""
+
+    def too_few(self, count: int, least: int) -> bool:
+        """Says whether a statistic must be refused for its sample's size. In a rehearsal it is unknown instead."""
+        return count < least and not self.rehearsal
 
     def fitted(self, node: Node, axes: Iterable[Axis]) -> Node:
-        """`node`, with each axis of an earlier stage cut down to the levels of its namesake among `axes`."""
-        for own in (axis for axis in axes if not axis.foreign and axis.name in node.names):
-            theirs = node.axes[node.names.index(own.name)]
+        """Returns `node` with each axis of an earlier stage cut down to the levels of its namesake among `axes`."""
+        for own in axes:
+            if own.foreign or own.name not in node.names:
+                continue
+            theirs = node.axis(own.name)
             if theirs.foreign:
-                new = tuple(own if axis is theirs else axis for axis in node.axes)
-                options = {"axis": own.name, "indices": self._indices(node, own, theirs)}
-                node = Node("narrow", node.kind, new, (node,), options, node.text)
+                fitted_axes = tuple(own if axis is theirs else axis for axis in node.axes)
+                detail = LineUp(own.name, self._positions(node, own, theirs))
+                node = Node(LINE_UP, node.kind, fitted_axes, (node,), detail, node.text)
         return node
 
-    def _indices(self, node: Node, own: Axis, theirs: Axis) -> Sequence[int]:
+    def _positions(self, node: Node, own: Axis, theirs: Axis) -> Sequence[int]:
+        """Returns where each of this stage's levels is among the earlier stage's."""
         if own.levels == theirs.levels:
             return range(len(own))
-        places = {_spelling(level): at for at, level in enumerate(theirs.levels)}
-        indices = [places.get(_spelling(level), -1) for level in own.levels]
-        if -1 in indices and not self.rehearsal:
-            lacking = listed(level for level, at in zip(own.levels, indices, strict=True) if at < 0)
-            raise RuleError(
-                f"`{node.text}` has no value for {own.name} {lacking}, so it cannot be lined up.",
-                "Pick one level of the earlier stage's value, or summarise it.",
-            )
-        return indices
+        by_spelling = {_spelling(level): position for position, level in enumerate(theirs.levels)}
+        lacking = [level for level in own.levels if _spelling(level) not in by_spelling]
+        if lacking and not self.rehearsal:
+            message = f"`{node.text}` has no value for {own.name} {listed(lacking)}, so it cannot be lined up."
+            raise RuleError(message, _REDUCE_EARLIER_VALUE)
+        return [by_spelling.get(_spelling(level), -1) for level in own.levels]
 
     def aligned(self, nodes: Sequence[Node]) -> tuple[Node, ...]:
-        """Values that are about to meet, each on this stage's levels where any of them is."""
-        axes = list({axis.name: axis for node in nodes for axis in node.axes if not axis.foreign}.values())
-        stray = [(node, name) for node in nodes for name in node.names if name in self.candidates]
-        if stray and any(node.has_metric for node in nodes):
-            node, name = stray[0]
-            raise RuleError(
-                f"`{node.text}` has a value for each `{name}`, and this rule is asked of one candidate at a time.",
-                "Pick one level of the earlier stage's value, or summarise it.",
-            )
-        return tuple(self.fitted(node, axes) for node in nodes)
+        """Returns values that are about to meet, each on this stage's levels where any of them is."""
+        own_axes: dict[str, Axis] = {}
+        for node in nodes:
+            own_axes.update({axis.name: axis for axis in node.axes if not axis.foreign})
+        if self.candidates and any(node.has_metric for node in nodes):
+            self._refuse_candidate_axes(nodes)
+        return tuple(self.fitted(node, own_axes.values()) for node in nodes)
+
+    def _refuse_candidate_axes(self, nodes: Sequence[Node]) -> None:
+        """Stops the slip of holding one candidate's records against an earlier value of every candidate."""
+        for node in nodes:
+            for name in node.names:
+                if name in self.candidates:
+                    raise RuleError(
+                        f"`{node.text}` has a value for each `{name}`, "
+                        "and this rule is asked of one candidate at a time.",
+                        _REDUCE_EARLIER_VALUE,
+                    )
 
     def joined(self, nodes: Iterable[Node]) -> tuple[Axis, ...]:
-        """The axes of values that are lined up by name."""
-        found: dict[str, Axis] = {}
+        """Returns the axes of values that are lined up by name."""
+        axes: dict[str, Axis] = {}
         for node in nodes:
             for axis in node.axes:
-                if found.setdefault(axis.name, axis) != axis:
-                    raise RuleError(
-                        f"Two sides have different levels of `{axis.name}`, so they cannot be lined up.",
-                        "Pick one level of the earlier stage's value, or summarise it.",
-                    )
-        if math.prod(map(len, found.values())) > MAX_CELLS:
+                if axes.setdefault(axis.name, axis) != axis:
+                    message = f"Two sides have different levels of `{axis.name}`, so they cannot be lined up."
+                    raise RuleError(message, _REDUCE_EARLIER_VALUE)
+        if math.prod(map(len, axes.values())) > MAX_CELLS:
             raise RuleError("Lined up, this is over the limit of 100 million values.", "Summarise one side first.")
         order = self.order or tuple(axis.name for axis in self.axes)
-        rank = {name: index for index, name in enumerate(order)}
-        return tuple(sorted(found.values(), key=lambda axis: (rank.get(axis.name, len(rank)), axis.name)))
+        ranks = {name: rank for rank, name in enumerate(order)}
+        return tuple(sorted(axes.values(), key=lambda axis: (ranks.get(axis.name, len(ranks)), axis.name)))

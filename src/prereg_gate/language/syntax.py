@@ -1,4 +1,4 @@
-"""Text to a syntax tree, within the limits. Nothing is ever executed."""
+"""Parses a rule's text to a syntax tree, within the limits. Nothing is ever executed."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ _STRINGS = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
 
 
 def too_long() -> RuleError:
+    """Returns the error for a rule over `MAX_LENGTH`."""
     return RuleError(
         f"The rule is over the limit of {MAX_LENGTH:,} characters (derived names expanded).",
         "Split it into several checks.",
@@ -22,10 +23,16 @@ def too_long() -> RuleError:
 
 
 def too_deep() -> RuleError:
+    """Returns the error for a rule over `MAX_DEPTH`."""
     return RuleError(
         f"The rule is nested over the limit of {MAX_DEPTH} deep (derived names expanded).",
         "Split it into several checks.",
     )
+
+
+def _bracket_depth(text: str) -> int:
+    steps = [1 if bracket in "([{" else -1 for bracket in re.findall(r"[][(){}]", text)]
+    return max(accumulate(steps), default=0)
 
 
 class Source:
@@ -34,18 +41,19 @@ class Source:
     def __init__(self, rule: str) -> None:
         if len(rule) > MAX_LENGTH:
             raise too_long()
-        flat = re.sub(r"[\r\n\t]", " ", rule)
-        self.text = flat.lstrip()
-        self._indent = len(flat) - len(self.text)
-        self._bytes = self.text.encode()
-        bare = _STRINGS.sub(lambda match: " " * len(match[0]), flat)
-        if "#" in bare:
+        one_line = re.sub(r"[\r\n\t]", " ", rule)
+        self.text = one_line.lstrip()
+        self._indent = len(one_line) - len(self.text)
+        self._bytes = self.text.encode()  # the parser counts columns in bytes
+        unquoted = _STRINGS.sub(lambda match: " " * len(match[0]), one_line)
+        # Stops a rule that reads as stricter than it is: on one line, a comment swallows all that follows.
+        if "#" in unquoted:
             raise RuleError(
                 "A comment would hide the rest of the rule.",
                 "Put the comment outside the quotes.",
-                (bare.index("#"), len(rule)),
+                (unquoted.index("#"), len(rule)),
             )
-        if max(accumulate(1 if mark in "([{" else -1 for mark in re.findall(r"[][(){}]", bare)), default=0) > MAX_DEPTH:
+        if _bracket_depth(unquoted) > MAX_DEPTH:
             raise too_deep()
         self.tree = self._parse()
 
@@ -56,22 +64,25 @@ class Source:
         except (RecursionError, MemoryError):
             raise too_deep() from None
         except (SyntaxError, ValueError) as error:
-            at = self._indent + (getattr(error, "offset", None) or len(self.text) + 1) - 1
+            column = getattr(error, "offset", None) or len(self.text) + 1
+            start = self._indent + column - 1
             raise RuleError(
                 f"This is not a complete expression ({getattr(error, 'msg', error)}).",
                 'Rules look like `lower(gain) >= 0.05`. Compare with `==`, and write odd names as `field("val acc")`.',
-                (at, at + 1),
+                (start, start + 1),
             ) from None
 
     def of(self, tree: ast.expr) -> str:
+        """Returns the text of a part."""
         return self._bytes[tree.col_offset : tree.end_col_offset].decode()
 
     def span(self, tree: ast.expr) -> tuple[int, int]:
+        """Returns where a part starts and ends in the rule as it was written."""
         start = self._indent + len(self._bytes[: tree.col_offset].decode())
         return start, start + len(self.of(tree))
 
     def dotted(self, tree: ast.expr) -> str | None:
-        """`a.b.c` as it was typed (Python would normalise `µ`), or None for anything else."""
+        """Returns `a.b.c` as it was typed (Python would normalise `µ`), or None for anything else."""
         root = tree
         while isinstance(root, ast.Attribute):
             root = root.value

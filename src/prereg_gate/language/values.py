@@ -1,11 +1,15 @@
-"""Arrays as the evaluator holds them."""
+"""Arrays as the evaluator holds them.
+
+A cell is known, unknown or absent. An *unknown* cell is part of the data and has no value, so it spreads to whatever is
+computed from it. An *absent* cell is no part of the data, as those of an excluded unit are not, and summaries pass over
+it. Arrays stay dense either way: a mask says which cells are present.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,80 +19,134 @@ from .nodes import Kind, Level
 
 Array = NDArray[Any]
 
+NO_TEXT = np.array(None)
+"""What `Value.text` holds for a cell without text, in a form that numpy compares cell by cell."""
 
-@dataclass(frozen=True)
-class Value:
-    """The first axis is the batch (candidates, bootstrap draws, simulations), and the node's axes follow.
 
-    NaN is unknown, and true and false are 1 and 0. Where a cell holds text, `text` has it; elsewhere None.
+class Value(NamedTuple):
+    """The cells of a node. All its arrays have one shape.
+
+    The first axis is the batch (candidates, bootstrap draws, simulations), and the node's axes follow.
     """
 
     data: Floats
+    """NaN is unknown, and true and false are 1 and 0. What an absent cell holds means nothing."""
     scale: Floats
+    """The size of the numbers that went into each cell, which decides ties."""
     text: Array | None = None
+    """The text of each cell, if any has some."""
+    present: Truths | None = None
+    """None where every cell is present, which is the fast path."""
 
     @classmethod
     def exact(cls, data: Array, text: Array | None = None) -> Value:
+        """Returns numbers that carry no rounding error but their own."""
         numbers = known(np.asarray(data, dtype=float))
         return cls(numbers, np.abs(numbers), text)
 
     @classmethod
     def rounded(cls, data: Floats, scale: Floats) -> Value:
-        """A computed number. Where it, or the size of its error, overflowed, it is unknown."""
+        """Returns computed numbers. One is unknown if it overflowed, or if its scale did."""
         numbers = np.where(np.isfinite(data) & np.isfinite(scale), data, np.nan)
         return cls(numbers, np.maximum(scale, np.abs(numbers)))
 
     @classmethod
     def truth(cls, holds: Truths, unknown: Truths) -> Value:
+        """Returns truth values."""
         data = np.where(unknown, np.nan, holds)
         return cls(data, data)
 
     @classmethod
     def of(cls, items: Sequence[Level | None], shape: tuple[int, ...]) -> Value:
+        """Returns a flat list of numbers, texts and Nones in the given shape."""
         if isinstance(items, range):
             return cls.exact((items.start + np.arange(len(items), dtype=float)).reshape(shape))
         numbers = np.array([math.nan if item is None or isinstance(item, str) else item for item in items], dtype=float)
-        words = [item if isinstance(item, str) else None for item in items]
-        has_text = any(word is not None for word in words)
-        return cls.exact(numbers.reshape(shape), np.array(words, dtype=object).reshape(shape) if has_text else None)
+        texts = [item if isinstance(item, str) else None for item in items]
+        if all(text is None for text in texts):
+            return cls.exact(numbers.reshape(shape))
+        return cls.exact(numbers.reshape(shape), np.array(texts, dtype=object).reshape(shape))
 
     def map(self, move: Callable[[Array], Array]) -> Value:
-        """The same cells, rearranged."""
-        return Value(move(self.data), move(self.scale), None if self.text is None else move(self.text))
+        """Returns the same cells, rearranged by `move`."""
+        text = None if self.text is None else move(self.text)
+        present = None if self.present is None else move(self.present)
+        return Value(move(self.data), move(self.scale), text, present)
+
+    def spread_to(self, shape: tuple[int, ...]) -> Value:
+        """Returns the value with its axes of size 1 repeated to fill `shape`."""
+        if self.data.shape == shape:
+            return self
+        return self.map(lambda array: np.broadcast_to(array, shape))
+
+    def masked(self, present: Truths | None) -> Value:
+        """Returns the value with the cells outside `present` absent too. The two are broadcast together."""
+        if present is None or present.all():
+            return self
+        if self.present is not None:
+            present = present & self.present
+        shape = np.broadcast_shapes(self.data.shape, present.shape)
+        return self.spread_to(shape)._replace(present=np.broadcast_to(present, shape))
+
+    def absent_as_unknown(self) -> Value:
+        """Returns the value with every cell present, and those that were absent unknown."""
+        if self.present is None:
+            return self
+        text = None if self.text is None else np.where(self.present, self.text, NO_TEXT)
+        return Value(np.where(self.present, self.data, np.nan), np.where(self.present, self.scale, np.nan), text)
+
+    def where_present(self, condition: Truths) -> Truths:
+        """Returns `condition`, made false at the absent cells."""
+        return condition if self.present is None else condition & self.present
 
     @property
     def unknown(self) -> Truths:
-        missing = np.isnan(self.data)
-        return missing if self.text is None else missing & np.equal(self.text, np.array(None))
+        """Which cells are present and hold neither a number nor text."""
+        empty = np.isnan(self.data)
+        if self.text is not None:
+            empty = empty & np.equal(self.text, NO_TEXT)
+        return self.where_present(empty)
 
     def cells(self, kind: Kind) -> list[Any]:
-        """Every cell in order, as JSON would hold it."""
+        """Returns every cell in order, as JSON would hold it."""
         cast = bool if kind == "truth" else float
+        # Adding 0 turns -0.0 into 0.0.
         numbers = [None if math.isnan(number) else cast(number + 0.0) for number in self.data.ravel().tolist()]
         if self.text is None:
             return numbers
-        return [word if number is None else number for number, word in zip(numbers, self.text.ravel(), strict=True)]
+        return [text if number is None else number for number, text in zip(numbers, self.text.ravel(), strict=True)]
+
+
+def jointly_present(values: Sequence[Value]) -> Truths | None:
+    """Returns where all of some lined-up values are present, or None for everywhere."""
+    present = None
+    for value in values:
+        if value.present is not None:
+            present = value.present if present is None else present & value.present
+    return present
+
+
+def arrange(array: Array, has: Sequence[str], wanted: Sequence[str]) -> Array:
+    """Returns a batch of arrays with its axes in the wanted order, and an axis of size 1 for each that it lacks."""
+    order = [1 + has.index(name) for name in wanted if name in has]
+    slots = [slice(None) if name in has else None for name in wanted]
+    return array.transpose(0, *order)[(slice(None), *slots)]
 
 
 def arranged(value: Value, has: Sequence[str], wanted: Sequence[str]) -> Value:
-    """`value` with its axes in the wanted order, and an axis of size 1 for each that it lacks."""
+    """Returns a value whose arrays are arranged as by `arrange`."""
     if tuple(has) == tuple(wanted):
         return value
-    order = [0, *(1 + has.index(name) for name in wanted if name in has)]
-    slots = (slice(None), *(slice(None) if name in has else None for name in wanted))
-    return value.map(lambda array: array.transpose(order)[slots])
+    return value.map(lambda array: arrange(array, has, wanted))
 
 
-def sampled(value: Value, has: Sequence[str], kept: Sequence[str]) -> Value:
-    """`value` with all axes but the kept ones flattened into a last one: the sample."""
-    moved = arranged(value, has, [*kept, *(name for name in has if name not in kept)])
-    # numpy sums pairwise only along contiguous memory, and the tie rule needs that accuracy.
-    return moved.map(lambda array: np.ascontiguousarray(array).reshape(*array.shape[: 1 + len(kept)], -1))
+def member(value: Value, index: int) -> Value:
+    """Returns one member of the batch, without the batch axis. A batch of one stands for every member."""
+    return value.map(lambda array: member_of(array, index))
 
 
-def stacked(values: Sequence[Value]) -> Value:
-    """Numbers side by side, on a new last axis."""
-    return Value(
-        np.stack(np.broadcast_arrays(*(value.data for value in values)), axis=-1),
-        np.stack(np.broadcast_arrays(*(value.scale for value in values)), axis=-1),
-    )
+def member_of(array: Array, index: int) -> Array:
+    """Returns the same of a plain array. One with no axes stands for every member too."""
+    if array.ndim == 0:
+        return array
+    return np.asarray(array[index if len(array) > 1 else 0])

@@ -1,4 +1,4 @@
-"""Faults of sense in a draft: rules that cannot pass, and warnings of rules that cannot fail.
+"""Finds faults of sense in a draft: rules that cannot pass, and warnings such as of rules that cannot fail.
 
 This is asked of drafts only, so a stricter release can never turn against a protocol that is frozen already.
 """
@@ -7,80 +7,92 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 
-from ..errors import Fault, listed
-from ..language import ranges
-from ..language.needs import needs_of
+from ..errors import Fault
+from ..language.demands import Demand, contradict, demands, tightest, with_values_behind
 from ..language.nodes import Node, walk
-from .capacity import Capacity
-from .rules import Rule, looked_at
+from .capacity.warnings import capacity_warnings
+from .rules import Rule
 from .stage import Protocol, Stage
 
 
-def _decisive(stage: Stage) -> Iterator[tuple[str, Rule]]:
-    for table in ("checks", "validity"):
-        for name, rule in getattr(stage.rules, table).items():
-            yield f"stages.{stage.name}.{table}.{name}", rule
+def impossible(protocol: Protocol) -> Iterator[Fault]:
+    """Yields a fault for each rule that no records could meet, alone or with another. It would waste fresh units."""
+    for stage in protocol.stages.values():
+        for key, rule in _must_hold(stage):
+            can_hold = rule.node.range.high
+            if not can_hold:
+                remedy = "Add units, or change the threshold or the test."
+                yield Fault(key, f"This cannot pass{_why_fixed(rule.node)}.", remedy, rule.text, (0, len(rule.text)))
+        yield from _contradictions(stage)
 
 
-def _why(rule: Node) -> str:
+def warnings(protocol: Protocol) -> Iterator[Fault]:
+    """Yields what is allowed, and probably not meant."""
+    for stage in protocol.stages.values():
+        for key, rule in _must_hold(stage):
+            always_holds = rule.node.range.low
+            if always_holds:
+                message = f"This cannot fail on known values{_why_fixed(rule.node)}."
+                yield Fault(key, message, "Tighten it, or move it to `reported`.")
+        yield from _mistaken_for_metrics(protocol, stage)
+        if stage.rules.capacity:
+            yield from capacity_warnings(f"stages.{stage.name}.capacity", stage.rules.capacity)
+
+
+def _must_hold(stage: Stage) -> Iterator[tuple[str, Rule]]:
+    """Yields each rule that a pass needs, with its key."""
+    for name, rule in stage.rules.checks.items():
+        yield f"stages.{stage.name}.checks.{name}", rule
+    for name, rule in stage.rules.validity.items():
+        yield f"stages.{stage.name}.validity.{name}", rule
+
+
+def _why_fixed(rule: Node) -> str:
+    """Returns a clause about the first comparison whose result the records cannot change, or nothing."""
     for node in walk([rule]):
-        if node.op == "compare" and len(set(ranges.range_of(node))) == 1:
-            for side in (side for side in node.args if side.has_metric):
-                low, high = ranges.range_of(side)
-                return f": with this design, `{side.text}` lies between {low:.4g} and {high:.4g}"
+        if not node.relations or not node.range.is_point:
+            continue
+        for side in node.args:
+            if side.has_metric:
+                return f": with this design, `{side.text}` lies between {side.range.low:.4g} and {side.range.high:.4g}"
     return ""
 
 
 def _contradictions(stage: Stage) -> Iterator[Fault]:
-    found = [(key, demand) for key, rule in _decisive(stage) for demand in ranges.demands(rule.node)]
-    keys, by_subject = {demand: key for key, demand in found}, dict[Hashable, list[ranges.Demand]]()
-    for demand in keys:
-        subject = ranges.identity(demand.subject)
-        by_subject[subject] = ranges.tightest([*by_subject.get(subject, []), demand])
-    reported = set()
-    for key, demand in found:
-        for among in (demand.subject, *ranges.averaged(demand.subject)):
-            for other_key, other in ((keys[each], each) for each in by_subject.get(ranges.identity(among), [])):
-                pair = frozenset((key, other_key))
-                if pair not in reported and (ranges.contradict(demand, other) or ranges.contradict(other, demand)):
-                    reported.add(pair)
-                    against = "itself" if key == other_key else other_key
-                    yield Fault(
-                        key,
-                        f"This cannot pass: it contradicts {against} "
-                        f"(`{demand.operator} {demand.limit:g}` and `{other.operator} {other.limit:g}`).",
-                        "Correct the thresholds, or the direction of a comparison.",
-                    )
+    """Yields one fault for each pair of rules that demand a floor above a ceiling."""
+    keyed_demands: list[tuple[str, Demand]] = []
+    for key, rule in _must_hold(stage):
+        keyed_demands.extend((key, demand) for demand in demands(rule.node))
+    key_of = {demand: key for key, demand in keyed_demands}
+
+    # Only the tightest demands on a subject are kept, so that the work grows with the rules and not with their pairs.
+    tightest_on: dict[Hashable, list[Demand]] = {}
+    for demand in key_of:
+        subject = demand.subject.identity
+        tightest_on[subject] = tightest([*tightest_on.get(subject, []), demand])
+
+    reported_pairs = set()
+    for key, demand in keyed_demands:
+        for node in with_values_behind(demand.subject):
+            for other in tightest_on.get(node.identity, []):
+                pair = frozenset((key, key_of[other]))
+                if pair not in reported_pairs and contradict(demand, other):
+                    reported_pairs.add(pair)
+                    yield _contradiction(key, demand, key_of[other], other)
 
 
-def impossible(protocol: Protocol) -> Iterator[Fault]:
-    for stage in protocol.stages.values():
-        for key, rule in _decisive(stage):
-            if not ranges.range_of(rule.node).high:
-                remedy = "Add units, or change the threshold or the test."
-                yield Fault(key, f"This cannot pass{_why(rule.node)}.", remedy, rule.text, (0, len(rule.text)))
-        yield from _contradictions(stage)
-        if stage.design.untouched and (seen := stage.unit_seeds & protocol.used_seeds):
-            message = f"The seed {listed(sorted(seen), 3)} is also that of a level in `used`."
-            yield Fault(f"stages.{stage.name}.seeds", message, "Space the formulas apart.")
-        if stage.spec.milestone and stage.maker.spec.retrospective:
-            message = f"The records of {stage.maker.ref} are retrospective, so they cannot move a milestone."
-            yield Fault(f"stages.{stage.name}.milestone", message, "Remove it.")
-
-
-def warnings(protocol: Protocol) -> Iterator[Fault]:
-    for stage in protocol.stages.values():
-        for key, rule in _decisive(stage):
-            if ranges.range_of(rule.node).low:
-                yield Fault(
-                    key, f"This cannot fail on known values{_why(rule.node)}.", "Tighten it, or move it to `reported`."
-                )
-        yield from _mistaken_for_metrics(protocol, stage)
-        if stage.rules.capacity:
-            yield from _capacity_warnings(f"stages.{stage.name}.capacity", stage.rules.capacity)
+def _contradiction(key: str, demand: Demand, other_key: str, other: Demand) -> Fault:
+    against = "itself" if key == other_key else other_key
+    return Fault(
+        key,
+        f"This cannot pass: it contradicts {against} "
+        f"(`{demand.relation.symbol} {demand.limit:g}` and `{other.relation.symbol} {other.limit:g}`).",
+        "Correct the thresholds, or the direction of a comparison.",
+    )
 
 
 def _mistaken_for_metrics(protocol: Protocol, stage: Stage) -> Iterator[Fault]:
+    """Stops the slip of a forgotten `after`, by which `pilot.floor` would be looked for in the records."""
     for name in stage.rules.needs:
         head, _, key = name.partition(".")
         if head != stage.name and head in protocol.stages and key in protocol.stages[head].rules.reported:
@@ -89,39 +101,3 @@ def _mistaken_for_metrics(protocol: Protocol, stage: Stage) -> Iterator[Fault]:
                 f"`{name}` is read as a metric of the records, not as the value that `{head}` reports.",
                 f'To use the reported value, add `after = "{head}"`.',
             )
-
-
-def _capacity_warnings(key: str, capacity: Capacity) -> Iterator[Fault]:
-    channels, thresholds = capacity.spec.channels, capacity.nodes["threshold"].args
-    fragile = [
-        name
-        for (name, channel), threshold in zip(channels.items(), thresholds, strict=True)
-        if channel.better == "lower" and _vanishes(threshold.args[0])  # a burden is often exactly 0 when clean
-    ]
-    if fragile:
-        yield Fault(
-            f"{key}.channels",
-            f"The threshold of {listed(fragile)} degenerates to 0 if the clean value is 0, "
-            "and the stage is then inconclusive unless it passes.",
-            'Measure the noise floor in an earlier stage: `threshold = "1.25 * calibration.noise_floor"`.',
-        )
-    judged = needs_of(cell.args[0] for cell in capacity.nodes["value"].args)
-    if selective := dict.fromkeys(name for name in looked_at(capacity.support) if name in judged):
-        yield Fault(
-            f"{key}.tiers",
-            (
-                f"A tier keeps paths by the value of {listed(selective)}, "
-                "which a channel measures. That flatters the rest."
-            ),
-            "Use only `finite(...)` of it here, or a metric that no channel uses.",
-        )
-
-
-def _vanishes(node: Node) -> bool:
-    """Whether a threshold is 0 when `clean` is."""
-    if node.op == "arithmetic":
-        zero = _vanishes(node.args[0])
-        for operator, other in zip(node.options["operators"], map(_vanishes, node.args[1:]), strict=True):
-            zero = (zero and other) if operator in "+-" else (zero or (other and operator == "*"))
-        return zero
-    return node.op == "cell" or (node.op in ("pick", "negate", "abs", "sqrt") and _vanishes(node.args[0]))

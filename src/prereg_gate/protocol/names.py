@@ -6,10 +6,10 @@ import re
 from collections import Counter
 
 from ..errors import listed
-from .build import check_identifier
 from .faults import Faults
 from .model import ProtocolSpec
 from .paths import clean
+from .stage_checks import check_identifier
 
 _PROTOCOL_ID = r"\w[\w.+-]{0,99}"
 _STAGE_NAME = r"\w[\w-]{0,59}"

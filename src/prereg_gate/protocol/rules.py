@@ -2,43 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from ..errors import listed
 from ..language.compiler import compile_rule
+from ..language.details import Bound, Given
 from ..language.functions import FUNCTIONS
 from ..language.needs import Need, needs_of
+from ..language.needs import looked_at as looked_at  # TRANSITIONAL
 from ..language.nodes import Axis, Kind, Node, RuleError, as_kind, walk
+from ..language.operators import GIVEN
 from ..language.scope import Scope
-from .capacity import Capacity, compile_capacity
+from .capacity.tables import Capacity
 from .faults import Faults
 from .model import StageSpec
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(NamedTuple):
+    """One expression of a stage."""
+
     text: str
     node: Node
     whole: bool = False
-    """In a stage with `select`: asked once of all the records, not of each candidate."""
+    """In a stage with `select`: it is asked once of all the records, and not of each candidate."""
 
-    @cached_property
+    @property
     def functions(self) -> frozenset[str]:
-        """The names of the language's functions that the rule rests on."""
-        return frozenset(node.op for node in walk([self.node])).intersection(FUNCTIONS)
+        """The names of the language's functions that the rule rests on. A mean over replicates counts as `mean`."""
+        return frozenset(node.operation.name for node in walk([self.node])).intersection(FUNCTIONS)
 
 
-@dataclass
+@dataclass(frozen=True, eq=False, repr=False)
 class Rules:
-    checks: dict[str, Rule] = field(default_factory=dict)
-    validity: dict[str, Rule] = field(default_factory=dict)
-    reported: dict[str, Rule] = field(default_factory=dict)
-    fail_only_if: Rule | None = None
-    exclude: Rule | None = None
-    best: Rule | None = None
-    capacity: Capacity | None = None
+    """All of a stage's rules. One that has a fault is left out."""
+
+    checks: dict[str, Rule]
+    validity: dict[str, Rule]
+    reported: dict[str, Rule]
+    fail_only_if: Rule | None
+    exclude: Rule | None
+    best: Rule | None
+    capacity: Capacity | None
 
     @property
     def outcome(self) -> list[Node]:
@@ -48,97 +55,73 @@ class Rules:
     @property
     def decisive(self) -> list[Node]:
         """The rules that bear on the verdict."""
-        return [*self.outcome, *(rule.node for rule in (*self.validity.values(), self.exclude) if rule)]
+        preconditions = [rule.node for rule in (*self.validity.values(), self.exclude) if rule]
+        return self.outcome + preconditions
 
     @cached_property
     def roots(self) -> list[Node]:
-        tables = self.capacity.nodes.values() if self.capacity else ()
-        return [*self.decisive, *(rule.node for rule in self.reported.values()), *tables]
+        """All that is evaluated."""
+        reported = [rule.node for rule in self.reported.values()]
+        tables = list(self.capacity.nodes.values()) if self.capacity else []
+        return self.decisive + reported + tables
 
     @cached_property
     def needs(self) -> dict[str, Need]:
+        """How the rules use each metric."""
         return needs_of(self.roots)
 
     @cached_property
     def given(self) -> dict[str, Node]:
-        return {node.options["name"]: node for node in walk(self.roots) if node.op == "given"}
+        """The values from outside the records that the rules use, by name."""
+        return {node.detail.name: node for node in walk(self.roots) if isinstance(node.detail, Given)}
+
+    @property
+    def stages_read(self) -> list[tuple[str, str]]:
+        """The earlier stages whose values the rules use, each as its protocol and its name."""
+        stages = [node.detail_as(Given).stage for node in self.given.values()]
+        return [stage for stage in dict.fromkeys(stages) if stage]
 
     def planned_criticals(self) -> set[tuple[int, float]]:
-        """The degrees of freedom and the level of each t bound, if no unit is excluded."""
-        bounds = (node.options for node in walk(self.roots) if node.options.get("method") == "t")
-        return {(options["units"] - 1, options["level"]) for options in bounds}
+        """Returns the degrees of freedom and the level of each t bound, if no unit is excluded."""
+        bounds = [node.detail for node in walk(self.roots) if isinstance(node.detail, Bound)]
+        return {(bound.units - 1, bound.level) for bound in bounds if bound.method.has_planned_critical}
 
 
-def kind_of(axis: Axis) -> Kind:
-    return (
-        "text"
-        if not isinstance(axis.levels, range) and any(isinstance(each, str) for each in axis.levels)
-        else "number"
-    )
+def kind_of(axis: Axis) -> Kind:  # TRANSITIONAL: `axis.kind`
+    return axis.kind
 
 
-def _single(node: Node) -> Node:
+Role = Callable[[Node], Node]
+"""Checks that a compiled rule can play its part, and returns it as that part needs it."""
+
+
+def _one_value(node: Node) -> Node:
+    """Requires a single value that depends on the records."""
+    # Stops the slip of leaving open whether a threshold is for each value or for their mean.
     if node.axes:
-        axes, text = listed(node.names), node.text
-        averaged = node.op == "compare" and node.args[0].axes
-        example = f"mean({node.args[0].text}){text.partition(node.args[0].text)[2]}" if averaged else f"mean({text})"
-        each = f"`every({text})` to demand it of each, or " if node.kind != "number" else ""
-        raise RuleError(f"This gives a value for each {axes}, and one value is needed.", f"Write {each}`{example}`.")
+        summary = f"mean({node.text})"
+        if node.relations and node.args[0].axes:
+            subject = node.args[0].text
+            summary = f"mean({subject}){node.text.partition(subject)[2]}"
+        every = "" if node.kind == "number" else f"`every({node.text})` to demand it of each, or "
+        message = f"This gives a value for each {listed(node.names)}, and one value is needed."
+        raise RuleError(message, f"Write {every}`{summary}`.")
+    # Stops a check that passes whatever happens.
     if not node.has_metric:
         raise RuleError("This uses no metric, so the records cannot change it.", "Name a metric of the records in it.")
     return node
 
 
 def _check(node: Node) -> Node:
-    return _single(as_kind(node, "truth"))
+    return _one_value(as_kind(node, "truth"))
 
 
-def _first(rule: str, scopes: Iterable[tuple[Scope, bool]], shape: Callable[[Node], Node]) -> Rule:
-    """The rule in the first scope in which it makes sense."""
-    errors = []
-    for scope, whole in scopes:
-        try:
-            return Rule(rule, shape(compile_rule(rule, scope)), whole)
-        except RuleError as error:
-            errors.append(error)
-    raise errors[0]
+def _score(node: Node) -> Node:
+    return _one_value(as_kind(node, "number"))
 
 
-def _by_value(node: Node, seen: set[tuple[Node, bool]], hidden: bool = False) -> Iterator[str]:
-    """The metrics whose values `node` looks at. `finite(a - b)` does not look, but `finite(log(a))` does."""
-    if (node, hidden) in seen:
-        return
-    seen.add((node, hidden))
-    if node.op == "metric" and not hidden:
-        yield node.options["name"]
-    transparent = node.op in ("pick", "negate", "abs", "mean") or (
-        node.op == "arithmetic" and set(node.options["operators"]) <= {"+", "-"}
-    )
-    for arg in node.args:
-        yield from _by_value(arg, seen, node.op == "finite" or (hidden and transparent))
-
-
-def looked_at(node: Node) -> Iterator[str]:
-    return _by_value(node, set())
-
-
-def refuse_outcome(node: Node, rules: Rules) -> None:
-    judged = {name.casefold().strip() for name in needs_of(rules.outcome)}
-    for name in looked_at(node):
-        if name.casefold().strip() in judged:
-            raise RuleError(
-                f"The checks use `{name}`, and dropping records on the outcome buys passes.",
-                f"Use only `finite({name})` here, or a metric that the checks do not use.",
-            )
-
-
-def _per_candidate(scope: Scope, among: Iterable[str]) -> Scope:
-    chosen = [axis for axis in scope.axes if axis.name in among]
-    levels = {
-        axis.name: Node("given", kind_of(axis), options={"name": axis.name, "levels": axis.levels}) for axis in chosen
-    }
-    axes = tuple(axis for axis in scope.axes if axis not in chosen)
-    return replace(scope, axes=axes, names=scope.names | levels, candidates=tuple(levels), expansions={})
+def _anything(node: Node) -> Node:
+    return node
 
 
 def _exclusion(node: Node, scope: Scope) -> Node:
@@ -148,49 +131,91 @@ def _exclusion(node: Node, scope: Scope) -> Node:
     return node
 
 
-def _refuse_two_kinds(rules: Rules, faults: Faults) -> None:
+def _per_candidate(scope: Scope, among: Sequence[str]) -> Scope:
+    """Returns the scope in which a metric has one candidate's records, and its factors stand for its levels."""
+    levels = {}
+    for axis in scope.axes:
+        if axis.name in among:
+            levels[axis.name] = Node(GIVEN, axis.kind, detail=Given(axis.name, axis.levels))
+    axes = tuple(axis for axis in scope.axes if axis.name not in among)
+    return replace(scope, axes=axes, names=scope.names | levels, candidates=tuple(levels), expansions={})
+
+
+class _View(NamedTuple):
+    """A scope to compile a rule in, and whether that makes it a rule of all the records."""
+
+    scope: Scope
+    whole: bool
+
+
+class _RuleCompiler:
+    """Compiles rules, and collects the fault of each that has one."""
+
+    def __init__(self, faults: Faults, capacity_is_faulty: bool) -> None:
+        self.faults = faults
+        self.capacity_is_faulty = capacity_is_faulty
+
+    def rule(self, key: str, text: str | None, role: Role, views: Sequence[_View]) -> Rule | None:
+        """Compiles a rule in the first view in which it makes sense."""
+        # A fault in the capacity table is reported there, and not again for each rule that reads the table.
+        if not text or (self.capacity_is_faulty and "capacity." in text):
+            return None
+        errors = []
+        for scope, whole in views:
+            try:
+                return Rule(text, role(compile_rule(text, scope)), whole)
+            except RuleError as error:
+                errors.append(error)
+        with self.faults.at(key, text):
+            raise errors[0]
+        return None
+
+    def table(self, key: str, texts: Mapping[str, str], role: Role, views: Sequence[_View]) -> dict[str, Rule]:
+        rules = {name: self.rule(f"{key}.{name}", text, role, views) for name, text in texts.items()}
+        return {name: rule for name, rule in rules.items() if rule}
+
+
+def compile_rules(spec: StageSpec, scope: Scope, faults: Faults) -> Rules:
+    """Compiles a stage's rules.
+
+    With `select`, a rule is asked of each candidate. An exclusion is asked of all the records, and so is a `validity`
+    or `reported` rule that names a candidate's axis.
+    """
+    own_scope = _per_candidate(scope, spec.select.among) if spec.select else scope
+    capacity = None
+    if spec.capacity:
+        from .capacity.build import compile_capacity  # late, because few stages have one
+
+        capacity = compile_capacity(spec.capacity, own_scope, faults.under("capacity"))
+    if capacity:
+        own_scope.names.update({f"capacity.{name}": node for name, node in capacity.nodes.items()})
+
+    own = [_View(own_scope, whole=False)]
+    whole = [_View(scope, whole=True)]
+    either = own + whole if spec.select else own
+    best = spec.select.best if spec.select else None
+    when = spec.exclude.when if spec.exclude else None
+    compiler = _RuleCompiler(faults, capacity_is_faulty=bool(spec.capacity and not capacity))
+    rules = Rules(
+        checks=compiler.table("checks", spec.checks, _check, own),
+        validity=compiler.table("validity", spec.validity, _check, either),
+        reported=compiler.table("reported", spec.reported, _anything, either),
+        fail_only_if=compiler.rule("fail_only_if", spec.fail_only_if, _check, own),
+        best=compiler.rule("select.best", best, _score, own),
+        exclude=compiler.rule("exclude.when", when, lambda node: _exclusion(node, scope), whole),
+        capacity=capacity,
+    )
+    _refuse_text_as_number(rules, faults)
+    return rules
+
+
+def _refuse_text_as_number(rules: Rules, faults: Faults) -> None:
+    """Stops the slip of a metric that no record could give in both the forms that the rules ask for."""
     for name, need in rules.needs.items():
         if need.number and need.spellings:
             faults.add(
                 "",
-                (
-                    f'`{name}` is compared with the text "{min(need.spellings)}", '
-                    "and also used as a number or truth value."
-                ),
+                f'`{name}` is compared with the text "{min(need.spellings)}", '
+                "and also used as a number or truth value.",
                 "Use it in one way. Text needs no `finite`: where it is unknown, so is the comparison.",
             )
-
-
-def compile_rules(spec: StageSpec, whole: Scope, faults: Faults) -> Rules:
-    """With `select`, a rule is asked of each candidate. Only one that names a candidate's axis is asked of all."""
-    rules = Rules()
-    each = _per_candidate(whole, spec.select.among) if spec.select else whole
-    if spec.capacity:
-        rules.capacity = compile_capacity(spec.capacity, each, faults.under("capacity"))
-    if rules.capacity:
-        each.names.update({f"capacity.{name}": node for name, node in rules.capacity.nodes.items()})
-    own, both = [(each, False)], [(each, False), (whole, True)] if spec.select else [(each, False)]
-
-    def one(key: str, text: str | None, scopes: list[tuple[Scope, bool]], shape: Callable[[Node], Node]) -> Rule | None:
-        rests_on_a_fault = spec.capacity and not rules.capacity and "capacity." in (text or "")
-        with faults.at(key, text or ""):
-            return _first(text, scopes, shape) if text and not rests_on_a_fault else None
-        return None
-
-    def table(key: str, scopes: list[tuple[Scope, bool]], shape: Callable[[Node], Node]) -> dict[str, Rule]:
-        found = {name: one(f"{key}.{name}", text, scopes, shape) for name, text in getattr(spec, key).items()}
-        return {name: rule for name, rule in found.items() if rule}
-
-    rules.checks = table("checks", own, _check)
-    rules.validity = table("validity", both, _check)
-    rules.reported = table("reported", both, lambda node: node)
-    rules.fail_only_if = one("fail_only_if", spec.fail_only_if, own, _check)
-    if spec.select:
-        rules.best = one("select.best", spec.select.best, own, lambda node: _single(as_kind(node, "number")))
-    if spec.exclude:
-        rules.exclude = one("exclude.when", spec.exclude.when, [(whole, True)], lambda node: _exclusion(node, whole))
-    if rules.exclude:
-        with faults.at("exclude.when", rules.exclude.text):
-            refuse_outcome(rules.exclude.node, rules)
-    _refuse_two_kinds(rules, faults)
-    return rules

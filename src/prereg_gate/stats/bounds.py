@@ -6,10 +6,14 @@ scipy is imported only where it is called, because a lock stores its critical va
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from .ties import Floats, Indices
+
+RateBound = Callable[[Floats, Indices, float], Floats]
+"""Takes the hits, the number of trials and the level, and gives a lower bound on the rate."""
 
 CRITICAL_TOLERANCE = 1e-7
 """How far, relatively, a stored critical value may be from the true one. scipy's versions differ by less."""
@@ -101,6 +105,3 @@ def wilson_lower(hits: Floats, n: Indices, level: float) -> Floats:
     z = NormalDist().inv_cdf(level)
     bound = (hits + z * z / 2 - z * np.sqrt(hits * (n - hits) / n + z * z / 4)) / (n + z * z)
     return np.where(hits == 0, 0.0, bound)
-
-
-RATE_LOWER = {"clopper-pearson": clopper_pearson_lower, "wilson": wilson_lower}

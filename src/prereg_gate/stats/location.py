@@ -1,4 +1,4 @@
-"""Means, spreads and order statistics, each returned with its scale."""
+"""Means, spreads and order statistics. Each takes numbers with their scales, and returns a number with its scale."""
 
 from __future__ import annotations
 
@@ -8,47 +8,58 @@ from .ties import TOLERANCE, Floats, snapped
 
 
 def total(x: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    size = scale.sum(-1)
-    return snapped(x.sum(-1), size), size
+    """Returns the sum."""
+    total_scale = scale.sum(-1)
+    return snapped(x.sum(-1), total_scale), total_scale
 
 
 def mean(x: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    value, size = total(x, scale)
-    return value / x.shape[-1], size / x.shape[-1]
+    """Returns the arithmetic mean."""
+    n = x.shape[-1]
+    value, total_scale = total(x, scale)
+    return value / n, total_scale / n
 
 
 def sd(x: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    """With n - 1, and exactly 0 where all the values tie."""
-    size, reach = scale.max(-1), np.ptp(x, axis=-1)
-    if x.shape[-1] < 2:
-        return np.full_like(size, np.nan), size
-    deviations = (x - x.mean(-1, keepdims=True)) / reach[..., None]  # so that squares neither overflow nor vanish
-    spread = reach * np.sqrt(np.square(deviations).sum(-1) / (x.shape[-1] - 1))
-    return np.where(reach <= TOLERANCE * size, 0.0, spread), size
+    """Returns the standard deviation, with n - 1. It is exactly 0 where all the values tie."""
+    n = x.shape[-1]
+    largest_scale = scale.max(-1)
+    if n < 2:
+        return np.full_like(largest_scale, np.nan), largest_scale
+    # Deviations are measured in spans, so that their squares neither overflow nor vanish.
+    span = np.ptp(x, axis=-1)
+    deviations = (x - x.mean(-1, keepdims=True)) / span[..., None]
+    spread = span * np.sqrt(np.square(deviations).sum(-1) / (n - 1))
+    return np.where(span <= TOLERANCE * largest_scale, 0.0, spread), largest_scale
 
 
 def _mean_of_ranks(x: Floats, scale: Floats, start: int, stop: int) -> tuple[Floats, Floats]:
-    """Only the values that are averaged set the scale, so an outlier cannot widen a tie."""
-    kept = np.argsort(x, axis=-1)[..., start:stop]
-    value, size = mean(np.take_along_axis(x, kept, -1), np.take_along_axis(scale, kept, -1))
-    return np.where(np.isnan(x).any(-1), np.nan, value), size
+    """Returns the mean of a slice of the sorted values. Only those set the scale, so an outlier cannot widen a tie."""
+    positions = np.argsort(x, axis=-1)[..., start:stop]
+    value, value_scale = mean(np.take_along_axis(x, positions, -1), np.take_along_axis(scale, positions, -1))
+    # An unknown value sorts last, and must not be trimmed away.
+    return np.where(np.isnan(x).any(-1), np.nan, value), value_scale
 
 
 def median(x: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    return _mean_of_ranks(x, scale, (x.shape[-1] - 1) // 2, x.shape[-1] // 2 + 1)
+    """Returns the middle value, or the mean of the middle two."""
+    n = x.shape[-1]
+    return _mean_of_ranks(x, scale, (n - 1) // 2, n // 2 + 1)
 
 
 def iqm(x: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    """The mean of the middle half, cut as `scipy.stats.trim_mean(x, 0.25)` cuts it."""
-    cut = x.shape[-1] // 4
-    return _mean_of_ranks(x, scale, cut, x.shape[-1] - cut)
+    """Returns the mean of the middle half, cut as `scipy.stats.trim_mean(x, 0.25)` cuts it."""
+    n = x.shape[-1]
+    return _mean_of_ranks(x, scale, n // 4, n - n // 4)
 
 
 def smallest(x: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    at = x.argmin(-1, keepdims=True)  # the first NaN, if there is one
-    return np.take_along_axis(x, at, -1)[..., 0], np.take_along_axis(scale, at, -1)[..., 0]
+    """Returns the least value."""
+    position = x.argmin(-1, keepdims=True)  # that of the first NaN, if there is one
+    return np.take_along_axis(x, position, -1)[..., 0], np.take_along_axis(scale, position, -1)[..., 0]
 
 
 def largest(x: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    value, size = smallest(-x, scale)
-    return -value, size
+    """Returns the greatest value."""
+    value, value_scale = smallest(-x, scale)
+    return -value, value_scale

@@ -16,14 +16,15 @@ BATCH = 500_000  # numbers in memory at a time
 
 
 def draws(count: int, n: int, below: int, width: int = 1) -> Iterator[Indices]:
-    """`count` rows of n whole numbers under `below`, in batches whose size does not change the draws.
+    """Yields `count` rows of n whole numbers under `below`, in batches whose size does not change the draws.
 
     `width` is how many numbers the caller will hold for each one drawn.
     """
     bits = np.random.PCG64(SEED)
-    step = max(1, BATCH // (n * width))
-    for start in range(0, count, step):
-        raw = bits.random_raw((min(step, count - start), n))
+    rows_at_a_time = max(1, BATCH // (n * width))
+    for start in range(0, count, rows_at_a_time):
+        raw = bits.random_raw((min(rows_at_a_time, count - start), n))
+        # Scales the top 32 bits to the range by a multiplication and a shift (Lemire 2019), with no rejection step.
         raw >>= np.uint64(32)
         raw *= np.uint64(below)
         raw >>= np.uint64(32)

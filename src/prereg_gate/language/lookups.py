@@ -1,0 +1,68 @@
+"""Computes the nodes that only fetch or select values: names, picks, and the values of earlier stages."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..stats.ties import Indices
+from .context import EvalContext
+from .details import Constant, Given, LineUp, Metric, Pick, Planned
+from .nodes import Node
+from .values import Value
+
+
+def constant(node: Node, _context: EvalContext) -> Value:
+    """Returns a literal or a parameter, as a batch of one."""
+    return Value.of([node.detail_as(Constant).value], (1,))
+
+
+def metric(node: Node, context: EvalContext) -> Value:
+    """Returns a metric of the records."""
+    return context.on_present_records(context.metrics[node.detail_as(Metric).name], node)
+
+
+def given(node: Node, context: EvalContext) -> Value:
+    """Returns a value from outside the records."""
+    return context.given[node.detail_as(Given).name]
+
+
+def planned(node: Node, context: EvalContext) -> Value:
+    """Returns a value that the design fixes, such as the levels of a factor."""
+    value = Value.of(node.detail_as(Planned).cells, (1, *map(len, node.axes)))
+    return _on_units_of_records(value, node, context)
+
+
+def line_up(node: Node, context: EvalContext) -> Value:
+    """Returns an earlier stage's value on this stage's levels. It is unknown at a level that the earlier one lacks."""
+    detail = node.detail_as(LineUp)
+    value = _take(context.value(node.args[0]), np.asarray(detail.positions), 1 + node.names.index(detail.axis))
+    return _on_units_of_records(value, node, context) if detail.axis == context.unit else value
+
+
+def pick(node: Node, context: EvalContext) -> Value:
+    """Returns one level of an axis."""
+    detail = node.detail_as(Pick)
+    source = node.args[0]
+    value = context.value(source)
+    place = 1 + source.names.index(detail.axis)
+    if detail.position < value.data.shape[place]:
+        return value.map(lambda array: array.take(detail.position, place))
+    # A simulation with fewer units than planned has no such unit.
+    return _take(value, np.array([-1]), place).map(lambda array: array.squeeze(place))
+
+
+def _take(value: Value, positions: Indices, place: int) -> Value:
+    """Returns the cells at some positions along one axis. The position -1 gives unknown cells."""
+    taken = value.map(lambda array: array.take(positions, place))
+    exists = np.expand_dims(positions >= 0, [axis for axis in range(value.data.ndim) if axis != place])
+    filled = taken._replace(present=None).masked(exists).absent_as_unknown()
+    return filled._replace(present=taken.present)
+
+
+def _on_units_of_records(value: Value, node: Node, context: EvalContext) -> Value:
+    """Fits a value that has one entry for each planned unit to the units that the metrics hold."""
+    place = node.place_of(context.unit)
+    if place is not None and context.simulated_units is not None:
+        stand_ins = np.arange(context.simulated_units) % value.data.shape[place]
+        value = value.map(lambda array: array.take(stand_ins, place))
+    return context.on_present_records(value, node)

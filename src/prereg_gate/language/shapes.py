@@ -1,0 +1,136 @@
+"""Checks the kinds and axes of each sort of call, and builds its node. These fill the table's column `shape`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Literal
+
+from ..errors import counted
+from ..stats import significance
+from . import inference
+from .calls import Call
+from .details import LineUp, Pick, Significance
+from .inference import BOOTSTRAP_UNITS, MANY_UNITS
+from .nodes import Kind, Node, RuleError, as_kind, walk
+
+Shape = Callable[[Call], Node]
+
+
+def same_axes(gives: Kind) -> Shape:
+    """Returns the shape of a function of numbers that keeps every axis."""
+
+    def shape(call: Call) -> Node:
+        operands = call.operands("number")
+        return call.node(gives, call.axes_of(operands), operands)
+
+    return shape
+
+
+def over_values(takes: Literal["number", "truth"], gives: Kind) -> Shape:
+    """Returns the shape of a summary of the values as they are, across all axes that `by` does not keep."""
+
+    def shape(call: Call) -> Node:
+        operands = call.operands(takes)
+        return call.node(gives, call.kept_axes(*operands), operands)
+
+    return shape
+
+
+def over_unit_means(least: int) -> Shape:
+    """Returns the shape of a summary of at least so many unit means. With the unit gone, it is of whatever is left."""
+
+    def shape(call: Call) -> Node:
+        operands = call.operands("number")
+        kept = call.kept_axes(*operands)
+        samples = [call.unit_means(node) if call.scope.unit in node.names else node for node in operands]
+        size = math.prod(len(axis) for axis in call.axes_of(samples) if axis not in kept)
+        if call.scope.too_few(size, least):
+            message = f"`{call.function.name}` needs at least {least} values."
+            raise RuleError(message, "Add levels, or keep fewer axes in `by`.")
+        return call.node("number", kept, samples)
+
+    return shape
+
+
+def _is_few_truths(call: Call, sample: Node) -> bool:
+    """Says whether Student's t would be invalid: six hits out of six have no spread, and would prove a rate of 1."""
+    return sample.kind == "truth" and call.scope.too_few(call.units_of(sample), MANY_UNITS)
+
+
+def mean_bound(call: Call) -> Node:
+    """Builds a bound on a mean, or with `versus` on a difference of two."""
+    arms = call.arguments if call.versus is None else (*call.arguments, call.versus)
+    samples = [call.unit_sample(as_kind(arm, "number"), least=2) for arm in call.scope.aligned(arms)]
+    methods = inference.MEAN_METHODS if call.versus is None else inference.VERSUS_METHODS
+    method = call.method(methods, call.scope.revision.mean_method)
+    for sample in samples:
+        if method.assumes_normal and _is_few_truths(call, sample):
+            raise RuleError(
+                f"A t bound is invalid on one true or false for each of under {MANY_UNITS} units.",
+                f"Use `rate_{call.function.end}({sample.text})`.",
+            )
+    call.scope.joined(samples)  # refuses arms whose levels differ
+    detail = call.bound(method, call.units_of(samples[0]))
+    return call.node("number", call.kept_axes(samples[0]), samples, detail)
+
+
+def rate_bound(call: Call) -> Node:
+    """Builds a bound on the share of units for which something is true."""
+    sample = call.unit_sample(as_kind(call.arguments[0], "truth"), least=1)
+    # Stops replicates from counting as independent trials.
+    if sample.kind != "truth":
+        name = call.function.name
+        raise RuleError(
+            f"`{name}` needs one true or false for each unit, and there are replicates.",
+            f"Reduce them first, as in `{name}(every({sample.text}, by={call.scope.unit}))`.",
+        )
+    method = call.method(inference.RATE_METHODS, call.scope.revision.rate_method)
+    return call.node("number", call.kept_axes(sample), [sample], call.bound(method, call.units_of(sample)))
+
+
+def _names_a_unit(node: Node, unit: str) -> bool:
+    """Says whether a node looks a unit of these records up by its level, which a bootstrap draw no longer has."""
+    if not isinstance(node.detail, Pick | LineUp) or node.detail.axis != unit:
+        return False
+    return node.has_metric or node.args[0].place_of(unit) is not None
+
+
+def bootstrap_bound(call: Call) -> Node:
+    """Builds a bound on any summary across units."""
+    summary = as_kind(call.arguments[0], "number")
+    unit = call.scope.unit
+    parts = list(walk([summary]))
+    by_unit = [part for part in parts if part.place_of(unit)]
+    if not by_unit or unit in summary.names:
+        name = call.function.name
+        raise RuleError(
+            f"`{name}` takes a summary across units.", f"Write, for example, `{name}(mean({summary.text}))`."
+        )
+    if any(part.operation.resamples or _names_a_unit(part, unit) for part in parts):
+        raise RuleError("A bootstrap cannot hold another bootstrap, or pick one unit.", "Move that part outside it.")
+    units = call.units_of(by_unit[0])
+    # On so few units, a bootstrap passes falsely far more often than it claims.
+    if call.scope.too_few(units, BOOTSTRAP_UNITS):
+        raise RuleError(
+            f"A bootstrap is invalid under {BOOTSTRAP_UNITS} units, and the stage has {counted(units, 'unit')}.",
+            f"Use the t bound `{call.function.end}(...)`, or add levels of `{unit}`.",
+        )
+    if call.by is not None and call.kept_axes(summary) != summary.axes:
+        raise RuleError("A bootstrap keeps the axes of its summary.", "Put `by=` inside the summary.")
+    method = call.method(inference.BOOTSTRAP_METHODS, call.scope.revision.bootstrap_method)
+    return call.node("number", summary.axes, [summary], call.bound(method, units))
+
+
+def p_value(call: Call) -> Node:
+    """Builds a test of the unit means against 0. The test and its side have no default, so they are always declared."""
+    sample = call.unit_sample(as_kind(call.arguments[0], "number"), least=2)
+    test = significance.TESTS[call.choice("test", significance.TESTS)]
+    side = call.choice("side", significance.SIDES)
+    if_all_zero = call.choice("if_all_zero", inference.IF_ALL_ZERO, call.scope.revision.if_all_zero)
+    if test.assumes_normal and _is_few_truths(call, sample):
+        raise RuleError(
+            f"A t test is invalid on one true or false for each of under {MANY_UNITS} units.", "Use `rate_lower`."
+        )
+    detail = Significance(test, side, call.units_of(sample), inference.IF_ALL_ZERO[if_all_zero])
+    return call.node("number", call.kept_axes(sample), [sample], detail)

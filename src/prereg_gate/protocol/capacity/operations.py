@@ -1,0 +1,113 @@
+"""Capacity's rows in the table of operations. No rule calls them: `build` puts them behind the `capacity.*` names.
+
+The axes of a node here are tier, family, stress and channel, in that order, as far as it has them. The detail of each
+node is the stage's `capacity` table.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ...language.context import EvalContext
+from ...language.nodes import Node
+from ...language.operation import Operation
+from ...language.ranges import Range
+from ...language.samples import cell_by_cell, summary
+from ...language.values import Value, jointly_present
+from ...stats import location
+from ...stats.ties import Floats
+from ..model import CapacitySpec
+from . import estimator
+
+
+def _cell(spec: CapacitySpec, paths: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    """Returns the mean over a family's eligible paths, which is unknown where they are too few."""
+    mean, mean_scale = location.mean(paths, scale)
+    if paths.shape[-1] < spec.min_samples:
+        return np.full_like(mean, np.nan), mean_scale
+    return mean, mean_scale
+
+
+def _stack(axis: str) -> Operation:
+    """Returns the operation whose arguments become the levels of a new axis."""
+
+    def compute(node: Node, context: EvalContext) -> Value:
+        place = 1 + node.names.index(axis)
+        layers = [context.lined_up(arg, node.names) for arg in node.args]
+        data = np.concatenate(np.broadcast_arrays(*(layer.data for layer in layers)), axis=place)
+        scale = np.concatenate(np.broadcast_arrays(*(layer.scale for layer in layers)), axis=place)
+        return Value(data, scale).masked(jointly_present(layers))
+
+    return Operation(f"stack by {axis}", compute)
+
+
+def _ratio(spec: CapacitySpec, value: Value, threshold: Value) -> Value:
+    higher_is_better = np.array([channel.better == "higher" for channel in spec.channels.values()])
+    return Value.exact(estimator.ratio(value.data, threshold.data, higher_is_better, spec.epsilon, spec.ratio_cap))
+
+
+def _ratio_range(node: Node) -> Range:
+    return Range(0, node.detail_as(CapacitySpec).ratio_cap)
+
+
+def _margin(weakest: Callable[[CapacitySpec], int]) -> Operation:
+    """Returns the operation for the margin of so many weakest channels."""
+
+    def compute(node: Node, context: EvalContext) -> Value:
+        margins = estimator.margin(context.value(node.args[0]).data, weakest(node.detail_as(CapacitySpec)))
+        return Value.rounded(margins, np.ones_like(margins))
+
+    return Operation("margin", compute, range=lambda node: Range(-1, _ratio_range(node).high - 1), mixes_cells=True)
+
+
+def _bottleneck(node: Node, context: EvalContext) -> Value:
+    positions = estimator.bottleneck(context.value(node.args[0]).data)
+    names = np.array([*node.detail_as(CapacitySpec).channels, None], dtype=object)  # -1 finds the None
+    return Value.exact(np.full(positions.shape, np.nan), names[positions])
+
+
+def _stress_levels(node: Node) -> Floats:
+    return np.array(node.args[0].axis(node.detail_as(CapacitySpec).stress).levels, dtype=float)
+
+
+def _stress_range(node: Node) -> Range:
+    stress = _stress_levels(node)
+    return Range(float(stress.min()), float(stress.max()))
+
+
+def _of_curve(
+    formula: Callable[[CapacitySpec, Floats, Floats], Floats], range_of: Callable[[Node], Range] = _stress_range
+) -> Operation:
+    """Returns the operation for a formula of the ratios at all stress levels, which it gets in rising order."""
+
+    def compute(node: Node, context: EvalContext) -> Value:
+        ratios = context.value(node.args[0]).data
+        stress = _stress_levels(node)
+        rising = np.argsort(stress)
+        return Value.exact(formula(node.detail_as(CapacitySpec), ratios[..., rising, :], stress[rising]))
+
+    return Operation("curve", compute, range=range_of, mixes_cells=True)
+
+
+def _of_soft_margins(
+    formula: Callable[[Floats, Floats], Floats], range_of: Callable[[Node], Range] = _stress_range
+) -> Operation:
+    return _of_curve(lambda spec, ratios, stress: formula(estimator.margin(ratios, spec.weakest), stress), range_of)
+
+
+CELL = Operation("cell", summary(_cell), mixes_cells=True, why_unknown="the capacity value is N/A")
+BY_TIER = _stack("tier")
+BY_CHANNEL = _stack("channel")
+RATIO = Operation("ratio", cell_by_cell(_ratio), range=_ratio_range)
+SOFT_MARGIN = _margin(lambda spec: spec.weakest)
+HARD_MARGIN = _margin(lambda spec: 1)
+BOTTLENECK = Operation("bottleneck", _bottleneck, mixes_cells=True)
+BOUNDARY = _of_soft_margins(estimator.boundary)
+FIRST_CLIFF = _of_soft_margins(estimator.first_cliff)
+AREA = _of_soft_margins(estimator.area, _ratio_range)
+HARD_BOUNDARY = _of_curve(
+    lambda spec, ratios, stress: estimator.hard_boundary(ratios, stress, spec.weakest, spec.hard_slack)
+)
+BOUNDARY_WITHOUT = _of_curve(lambda spec, ratios, stress: estimator.boundary_without(ratios, stress, spec.weakest))

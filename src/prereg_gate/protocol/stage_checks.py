@@ -1,0 +1,108 @@
+"""Checks that the keys of one stage's table make sense together."""
+
+from __future__ import annotations
+
+import keyword
+from collections.abc import Mapping, Sequence
+
+from ..errors import listed, suggestion
+from .factors import Grid, shared_levels
+from .faults import Faults
+from .model import ProtocolSpec, StageSpec
+from .paths import places_in
+from .stage import Ref, Stage
+
+
+def check_origin(spec: StageSpec, command: Sequence[str] | None, faults: Faults) -> None:
+    """Checks that the records come from one place. `command` is the stage's `run`, or the one that it inherits."""
+    origins = [origin for origin in (spec.run, spec.records, spec.records_from) if origin is not None]
+    if len(origins) > 1 or not (origins or command):
+        faults.add("", "A stage needs exactly one origin for its records.", "Give `run`, `records` or `records_from`.")
+    if not command:
+        return
+    for word in command:
+        for name in places_in(word):
+            if name != "python" and name not in spec.factors:
+                near = suggestion(name, ["python", *spec.factors])
+                remedy = f"{near}Write `{{{{{name}}}}}` for the braces themselves."
+                faults.add("run", f"`{{{name}}}` is not a factor.", remedy)
+    if not command[0] or any("\0" in word for word in command):
+        faults.add("run", "This cannot be a command.", 'Write it as in ["{python}", "runners/run.py"].')
+
+
+def check_claims(spec: StageSpec, command: Sequence[str] | None, faults: Faults) -> None:
+    """Checks that the stage claims no more than its kind can show."""
+    # Stops the luckiest of many candidates from counting as a confirmed result.
+    if spec.select and (spec.milestone or spec.permits):
+        faults.add(
+            "select",
+            "The best of many is not a confirmation, so it cannot carry `milestone` or `permits`.",
+            "Move them to a later stage that confirms the selected candidate on fresh units.",
+        )
+    # Stops rules that were written with the results in view from moving a milestone.
+    if spec.retrospective and (spec.milestone or command):
+        message = "A retrospective stage is imported, and cannot move a milestone."
+        faults.add("retrospective", message, "Remove one of the keys.")
+    if spec.milestone and spec.milestone.to <= spec.milestone.start:
+        faults.add("milestone", "`to` must be greater than `from`.", "Write it as in `{ from = 7, to = 8 }`.")
+
+
+def check_own_names(protocol: ProtocolSpec, spec: StageSpec, selected: Mapping[str, Ref], faults: Faults) -> None:
+    """Checks that no name has two meanings, so that a rule means what its reader takes it to."""
+    meanings = dict.fromkeys(protocol.derived, "a derived name") | dict.fromkeys(protocol.parameters, "a parameter")
+    for name, ref in selected.items():
+        if name in meanings:
+            message = f"{ref} selects `{name}`, which is {meanings[name]} already."
+            faults.add("after", message, "Rename or remove one.")
+        meanings[name] = f"selected by {ref}"
+
+    def define(key: str, name: str, meaning: str) -> None:
+        if name in meanings:
+            faults.add(key, f"`{name}` is {meanings[name]} already.", "A protocol's own names must differ.")
+        meanings[name] = meaning
+
+    for name in spec.factors:
+        define(f"factors.{name}", name, "a factor")
+        check_identifier(name, f"factors.{name}", faults)
+    for name in spec.parameters:
+        define(f"parameters.{name}", name, "a parameter")
+    for name in spec.derived:
+        define(f"derived.{name}", name, "a derived name")
+        check_identifier(name, f"derived.{name}", faults)
+
+
+def check_identifier(name: str, key: str, faults: Faults) -> None:
+    """Checks that a rule could write the name."""
+    if not name.isidentifier() or keyword.iskeyword(name) or name in ("python", "true", "false"):
+        faults.add(
+            key,
+            f"`{name}` cannot be a name in a rule.",
+            'Use letters, digits and `_`, and no reserved word. `columns = { name = "Any Header" }` maps a factor.',
+        )
+
+
+def check_roles(spec: StageSpec, faults: Faults) -> None:
+    """Checks that the unit, the replicates and the candidates are factors, and that none is two of these."""
+    names_by_key = {
+        "unit": [spec.unit],
+        "replicates": spec.replicates,
+        "select.among": spec.select.among if spec.select else [],
+    }
+    have_role = set()
+    for key, names in names_by_key.items():
+        for name in names:
+            if name not in spec.factors:
+                near = suggestion(name, spec.factors)
+                faults.add(key, f"`{name}` is not a factor.", f"{near}The factors are {listed(spec.factors)}.")
+            elif name in have_role:
+                faults.add(key, f"`{name}` has a role already.", "A factor is the unit, a replicate or a candidate.")
+            have_role.add(name)
+
+
+def check_reuse(grid: Grid, reused: Stage, faults: Faults) -> None:
+    """Checks that the stage in `records_from` has every record that this one needs."""
+    theirs = reused.layout.levels
+    same_factors = set(grid.names) == set(theirs)
+    if not same_factors or any(len(shared_levels(axis.levels, theirs[axis.name])) < len(axis) for axis in grid.axes):
+        message = f"{reused.ref} has no records for some of these."
+        faults.add("factors", message, "Copy its `factors`; you may leave out levels.")
