@@ -22,27 +22,27 @@ def sweep(x, capacity, factors=SWEEP, keys=None, **more):
 
 
 def at(result, tier="all", family="all"):
-    return {name: each[tier][family] for name, each in result.capacity.values.items()}
+    return {name: entry[tier][family] for name, entry in result.capacity.values.items()}
 
 
-def curve(found):
-    return list(found.values())
+def curve(actual):
+    return list(actual.values())
 
 
 def test_every_value_of_three_channels():
     channels = {"gain": GAIN, "burden": BURDEN, "third": {**GAIN, "value": "z", "threshold": "0.5 * clean"}}
     capacity = table(channels=channels, epsilon=1e-12)
-    found = at(sweep([3, 0.9, -1, 1.5], capacity, y=[1, 1.6, 4, -1], z=[10, 6, 4, 5]))
+    actual = at(sweep([3, 0.9, -1, 1.5], capacity, y=[1, 1.6, 4, -1], z=[10, 6, 4, 5]))
     ratios = [[2, 2, 2], [0.9, 1.25, 1.2], [0, 0.5, 0.8], [1.5, 2, 1]]
-    assert [curve(each) for each in curve(found["ratio"])] == pytest.approx(np.array(ratios))
-    assert curve(found["soft"]) == pytest.approx([1, 0.05, -0.75, 0.25])
-    assert curve(found["hard"]) == pytest.approx([1, -0.1, -1, 0])
-    assert curve(found["bottleneck"])[1:] == ["gain", "gain", "third"]
-    assert (found["boundary"], found["hard_boundary"], found["first_cliff"]) == (1, 0, 2)
-    assert found["audc"] == pytest.approx((3.05 / 2 + 1.3 / 2 + 1.5) / 4)
-    assert found["boundary_without"] == {"gain": 1, "burden": 1, "third": 1}
-    assert found["threshold"] == {"gain": 1, "burden": 2, "third": 5}
-    assert (found["paths"], found["candidates"], found["units"]) == (4, 4, 4)
+    assert [curve(entry) for entry in curve(actual["ratio"])] == pytest.approx(np.array(ratios))
+    assert curve(actual["soft"]) == pytest.approx([1, 0.05, -0.75, 0.25])
+    assert curve(actual["hard"]) == pytest.approx([1, -0.1, -1, 0])
+    assert curve(actual["bottleneck"])[1:] == ["gain", "gain", "third"]
+    assert (actual["boundary"], actual["hard_boundary"], actual["first_cliff"]) == (1, 0, 2)
+    assert actual["audc"] == pytest.approx((3.05 / 2 + 1.3 / 2 + 1.5) / 4)
+    assert actual["boundary_without"] == {"gain": 1, "burden": 1, "third": 1}
+    assert actual["threshold"] == {"gain": 1, "burden": 2, "third": 5}
+    assert (actual["paths"], actual["candidates"], actual["units"]) == (4, 4, 4)
 
 
 @pytest.mark.parametrize(
@@ -57,8 +57,8 @@ def test_every_value_of_three_channels():
 )
 def test_the_boundary_is_the_end_of_the_passing_prefix_in_any_order_of_levels(x, boundary, cliff):
     for step in (1, -1):
-        found = at(sweep(x[::step], table(), {**SWEEP, "stress": SWEEP["stress"][::step]}))
-        assert (found["boundary"], found["first_cliff"]) == (boundary, cliff)
+        actual = at(sweep(x[::step], table(), {**SWEEP, "stress": SWEEP["stress"][::step]}))
+        assert (actual["boundary"], actual["first_cliff"]) == (boundary, cliff)
 
 
 def test_the_clean_level_is_the_lowest_and_the_area_is_normalised_by_the_span():
@@ -70,22 +70,27 @@ def test_margins_that_tie_on_paper_pass():
     tied = table(channels={"gain": {**GAIN, "threshold": "0.1 * 3"}})
     assert at(sweep(0.3, tied))["boundary"] == 4
     two = table(channels={"gain": GAIN, "other": {**GAIN, "value": "y"}})
-    found = at(sweep([1, 0.95, 0.94, 1], two, y=2))
-    assert (found["boundary"], found["hard_boundary"], found["boundary_without"]) == (4, 1, {"gain": 4, "other": 0})
+    actual = at(sweep([1, 0.95, 0.94, 1], two, y=2))
+    assert (actual["boundary"], actual["hard_boundary"], actual["boundary_without"]) == (4, 1, {"gain": 4, "other": 0})
     assert at(sweep([1, 0.95, 0.94, 1], {**two, "hard_slack": 0.06}, y=2))["hard_boundary"] == 4
     assert at(sweep([1, 0.95, 0.94, 1], {**two, "weakest": 1}, y=2))["boundary"] == 0
 
 
 def test_one_unknown_channel_leaves_the_margin_unknown():
     three = table(channels={"a": GAIN, "b": GAIN, "c": {**GAIN, "value": "y"}})
-    found = at(sweep(1, three, y=[1, None, 1, 1]))
-    assert (found["soft"]["1"], found["hard"]["1"], found["bottleneck"]["1"], found["audc"]) == (None,) * 4
+    actual = at(sweep(1, three, y=[1, None, 1, 1]))
+    assert (actual["soft"]["1"], actual["hard"]["1"], actual["bottleneck"]["1"], actual["audc"]) == (None,) * 4
 
 
 def test_tiers_families_and_paths_that_drop_out():
-    x, valid = np.ones((4, 2, 4), dtype=object), np.ones((4, 2, 4), dtype=object)
-    x[0, 0], x[0, 0, 3], x[1, 1], x[2, :, 1] = 50, None, 1.6, None
-    valid[1, 1, 2], valid[3, 0, 0] = 0, None
+    x = np.ones((4, 2, 4), dtype=object)
+    valid = np.ones((4, 2, 4), dtype=object)
+    x[0, 0] = 50
+    x[0, 0, 3] = None
+    x[1, 1] = 1.6
+    x[2, :, 1] = None
+    valid[1, 1, 2] = 0
+    valid[3, 0, 0] = None
     capacity = table(families=FAMILIES, tiers={"loose": "finite(x)", "strict": "finite(x) and valid"})
     result = sweep(x, capacity, {"seed": range(4), "rep": range(2), "stress": SWEEP["stress"]}, valid=valid)
     values = result.capacity.values
@@ -115,8 +120,10 @@ def test_a_degenerate_threshold(threshold, y, verdict, disclosed):
 
 
 def test_capacity_with_exclusion_selection_and_a_bootstrap():
-    factors, x = {"eta": [1, 2], "seed": range(11), "stress": [0, 1]}, np.ones((2, 11, 2))
-    x[0, :, 1], x[1, 0, 1] = 0.5, -50
+    factors = {"eta": [1, 2], "seed": range(11), "stress": [0, 1]}
+    x = np.ones((2, 11, 2))
+    x[0, :, 1] = 0.5
+    x[1, 0, 1] = -50
     keys = {
         "select": {"among": ["eta"], "best": "min(capacity.audc)"},
         "exclude": {"when": "seed == 0", "at_most": 1},
@@ -129,12 +136,15 @@ def test_capacity_with_exclusion_selection_and_a_bootstrap():
 @pytest.mark.parametrize("by_capacity", [False, True])
 def test_a_calibration_stage_gives_each_family_its_own_threshold(by_capacity):
     if by_capacity:
-        factors, y = {"seed": range(10, 14), "stress": [0]}, [[3], [5], [1], [1]]
+        factors = {"seed": range(10, 14), "stress": [0]}
+        y = [[3], [5], [1], [1]]
         keys = {"capacity": table(channels={"burden": BURDEN}, families={"far": [12, 13], "near": [10, 11]})}
         floor = 'capacity.value[tier == "all", stress == 0, channel == "burden"]'
     else:
-        factors, y = {"family": ["far", "other", "near"], "seed": range(10, 12)}, [[1, 1], [9, 9], [3, 5]]
-        keys, floor = {}, "mean(y, by=family)"
+        factors = {"family": ["far", "other", "near"], "seed": range(10, 12)}
+        y = [[1, 1], [9, 9], [3, 5]]
+        keys = {}
+        floor = "mean(y, by=family)"
     capacity = table(families=FAMILIES, channels={"burden": {**BURDEN, "threshold": "1.25 * calibration.floor"}})
     protocol = load(
         calibration=stage("min(y) > 0", factors, reported={"floor": floor}, **keys),
@@ -159,8 +169,8 @@ def test_a_calibration_stage_gives_each_family_its_own_threshold(by_capacity):
     ],
 )
 def test_a_fault_in_the_table_hides_no_other_fault(keys, key):
-    found = faults(s=stage({"c": CHECK, "slip": "x > 0"}, SWEEP, capacity=table(**keys)))
-    assert set(found) == {f"stages.s.capacity.{key}", "stages.s.checks.slip"}
+    actual = faults(s=stage({"c": CHECK, "slip": "x > 0"}, SWEEP, capacity=table(**keys)))
+    assert set(actual) == {f"stages.s.capacity.{key}", "stages.s.checks.slip"}
 
 
 def test_an_unknown_last_level_leaves_the_boundary_unknown():
@@ -169,5 +179,7 @@ def test_an_unknown_last_level_leaves_the_boundary_unknown():
 
 def test_each_family_has_its_own_boundary_without_a_channel():
     capacity = table(families=FAMILIES, channels={"gain": GAIN, "other": {**GAIN, "value": "y"}})
-    found = sweep([[1, 0, 0, 0]] * 2 + [[1, 1, 0, 0]] * 2, capacity, y=[1, 1, 1, 0]).capacity.values["boundary_without"]
-    assert found["all"] == {"near": {"gain": 2, "other": 0}, "far": {"gain": 2, "other": 1}}
+    actual = sweep([[1, 0, 0, 0]] * 2 + [[1, 1, 0, 0]] * 2, capacity, y=[1, 1, 1, 0]).capacity.values[
+        "boundary_without"
+    ]
+    assert actual["all"] == {"near": {"gain": 2, "other": 0}, "far": {"gain": 2, "other": 1}}

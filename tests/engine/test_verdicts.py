@@ -36,14 +36,16 @@ def test_the_three_verdicts(check, valid, decisive, verdict):
 
 
 def test_exclusion_drops_whole_units_and_their_degrees_of_freedom():
-    factors, x = {"arm": ["a", "b"], "seed": range(10, 14)}, [[1, 90, 2, 3], [3, 0, 5, 7]]
-    broken, rule = [[0, 0, 0, None], [0, 1, 0, 0]], 'lower(x[arm == "b"] - x[arm == "a"]) > 0'
+    factors = {"arm": ["a", "b"], "seed": range(10, 14)}
+    x = [[1, 90, 2, 3], [3, 0, 5, 7]]
+    broken = [[0, 0, 0, None], [0, 1, 0, 0]]
+    rule = 'lower(x[arm == "b"] - x[arm == "a"]) > 0'
     reported = {"seeds": "sum(seed)", "last": "max(x[seed == 13])", "gone": "max(x[seed == 11])"}
     result = judge(rule, x, factors, {"broken": broken}, exclude=BROKEN, reported=reported)
     assert (result.verdict, result.excluded, result.units, codes(result)) == ("pass", [11], 3, {"excluded"})
     assert result.checks["c"].unit_means == {"10": 2, "12": 3, "13": 4}
     assert result.checks["c"].observed == pytest.approx(value("lower(x)", [2, 3, 4]))
-    assert [each.observed for each in result.reported.values()] == [35, 7, None]
+    assert [entry.observed for entry in result.reported.values()] == [35, 7, None]
 
 
 def test_too_many_exclusions_or_no_unit_left_is_inconclusive():
@@ -99,17 +101,18 @@ def test_what_else_may_and_may_not_drop_records():
 def test_the_best_eligible_candidate_is_selected_and_the_first_on_a_tie(x, selected, eligible):
     result = judge("every(x > 0)", x, GRID, select=SELECT)
     assert (result.verdict, result.selected) == (("pass", {"eta": selected}) if selected else ("fail", None))
-    assert [each.eligible for each in result.candidates] == eligible and result.shown == {"eta": selected or 0.2}
+    assert [entry.eligible for entry in result.candidates] == eligible and result.shown == {"eta": selected or 0.2}
 
 
 def test_one_candidate_must_meet_all_the_checks():
     result = judge({"low": "max(x) < 2", "high": "min(x) > 2"}, [[1], [3], [2]], GRID, select=SELECT)
     assert result.verdict == "fail"
-    assert [each.failed for each in result.candidates] == [["high"], ["low"], ["low", "high"]]
+    assert [entry.failed for entry in result.candidates] == [["high"], ["low"], ["low", "high"]]
 
 
 def test_candidates_of_two_factors_in_any_order():
-    factors, x = {"eta": [1, 2], "seed": range(12), "rule": ["p", "q", "r"]}, normal(2, 12, 3)
+    factors = {"eta": [1, 2], "seed": range(12), "rule": ["p", "q", "r"]}
+    x = normal(2, 12, 3)
     x[1, :, 2] += 5
     x[0, :, 1] += 9
     checks = {"c": "boot_lower(mean(x)) > 2 * eta", "named": 'rule != "q" or max(x) < 0'}
@@ -134,7 +137,8 @@ def test_validity_must_hold_for_every_candidate(rule):
 
 
 def test_selection_with_the_other_keys():
-    x, more = [[1, -9, 1], [2, 2, 2], [3, -9, 3]], {"broken": [[0, 0, 0], [0, 1, 0], [0, 0, 0]]}
+    x = [[1, -9, 1], [2, 2, 2], [3, -9, 3]]
+    more = {"broken": [[0, 0, 0], [0, 1, 0], [0, 0, 0]]}
     keys = {"select": SELECT, "exclude": BROKEN, "validity": {"control": "max(x[eta == 0.1]) < 2"}}
     assert judge("min(x) > 0", x, GRID, more, **keys).selected == {"eta": 0.3}
     assert judge("min(x) > 5", x, GRID, more, fail_only_if="max(x) < 4", **keys).verdict == "fail"
@@ -162,7 +166,7 @@ def test_earlier_values_line_up_by_level_and_keep_all_their_own_levels():
     reported = {"lined": "mean(x, by=arm) + pilot.by_arm", "mean": "max(pilot.by_arm)", "c": 'pilot.by_arm[arm == "c"]'}
     result = later("pilot.fine and max(x) < pilot.top", {"arm": ["b", "a"], "seed": [7]}, reported=reported)
     assert result.verdict == "pass"
-    assert [each.observed for each in result.reported.values()] == [{"b": 6, "a": 3}, 8, 8]
+    assert [entry.observed for entry in result.reported.values()] == [{"b": 6, "a": 3}, 8, 8]
 
 
 def test_the_units_of_an_earlier_stage_are_neither_excluded_nor_resampled():
@@ -173,7 +177,7 @@ def test_the_units_of_an_earlier_stage_are_neither_excluded_nor_resampled():
     }
     keys = {"exclude": BROKEN, "reported": reported}
     result = later("min(x) > 0", {"seed": range(10, 22)}, more={"broken": np.arange(12) == 0}, **keys)
-    assert [each.observed for each in result.reported.values()] == [{"0": 7, "1": 8, "2": 9}, 7, 9]
+    assert [entry.observed for entry in result.reported.values()] == [{"0": 7, "1": 8, "2": 9}, 7, 9]
 
 
 def test_a_second_look_at_the_same_units_pairs_them():

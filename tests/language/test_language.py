@@ -34,7 +34,7 @@ def test_names():
     more = {"y": 5, "eval": {"loss": 7}, "val acc.": 9, "µ": 11}
     expected = {"twice + bar.low": 8, "y": 6, "eval.loss": 7, 'field("val acc.")': 9, "µ": 11, "x in kept": True}
     result = judge("max(x) > 0", [3], more=more, top=top, reported={rule: rule for rule in expected})
-    assert {rule: each.observed["0"] for rule, each in result.reported.items()} == expected
+    assert {rule: entry.observed["0"] for rule, entry in result.reported.items()} == expected
 
 
 def test_axes_line_up_by_name_and_are_reported_in_the_order_of_the_factors():
@@ -86,8 +86,8 @@ def test_sides_that_are_equal_on_paper(left, x, right):
     checks = {sign: f"every({left} {sign} {right})" for sign in signs}
     step = abs(right or 1) * 1e-7
     checks |= {"above": f"every({left} >= {right + step})", "below": f"every({left} <= {right - step})"}
-    found = {name: each.passed for name, each in judge(checks, [x]).checks.items()}
-    assert found == signs | {"above": False, "below": False}
+    actual = {name: entry.passed for name, entry in judge(checks, [x]).checks.items()}
+    assert actual == signs | {"above": False, "below": False}
 
 
 @pytest.mark.parametrize("summary", ["mean", "median", "iqm", "lower", "upper"])
@@ -118,8 +118,8 @@ def test_a_huge_value_widens_no_tie(rule, x):
 
 
 def test_a_pair_that_diverged_in_both_arms_does_not_hide_the_others():
-    found = outcome('upper(x[arm == "ours"] - x[arm == "base"]) <= 0.1', [[3e38, 1, 1], [3e38, 6, 8]], ARMS)
-    assert not found.passed and found.statistics[0].estimate == 4
+    actual = outcome('upper(x[arm == "ours"] - x[arm == "base"]) <= 0.1', [[3e38, 1, 1], [3e38, 6, 8]], ARMS)
+    assert not actual.passed and actual.statistics[0].estimate == 4
 
 
 @pytest.mark.parametrize(
@@ -145,7 +145,8 @@ def test_arithmetic_without_an_answer_is_unknown(part):
 
 
 def test_three_valued_logic():
-    x, y = [1, 1, 1, 0, 0, 0, None, None, None], [1, 0, None] * 3
+    x = [1, 1, 1, 0, 0, 0, None, None, None]
+    y = [1, 0, None] * 3
     assert list(value("x and y", x, y=y).values()) == [True, False, None, False, False, False, None, False, None]
     assert list(value("x or y", x, y=y).values()) == [True, True, True, True, False, None, True, None, None]
     assert list(value("finite(x)", [1, math.inf, math.nan, "NA"]).values()) == [True, False, False, False]
@@ -184,27 +185,27 @@ def test_three_valued_logic():
     ],
 )
 def test_what_is_told_of_a_check(rule, passed, observed, operator, threshold, margin, failing):
-    found = outcome(rule, [3, 1, 8])
-    told = (found.passed, found.observed, found.operator, found.threshold, found.margin)
-    assert told == (passed, observed, operator, threshold, margin)
-    assert [point.at["seed"] for point in found.failing] == failing and found.failing_count == len(failing)
+    actual = outcome(rule, [3, 1, 8])
+    fields = (actual.passed, actual.observed, actual.operator, actual.threshold, actual.margin)
+    assert fields == (passed, observed, operator, threshold, margin)
+    assert [point.at["seed"] for point in actual.failing] == failing and actual.failing_count == len(failing)
 
 
 def test_mixed_quantifiers_name_the_unit_and_show_no_flattering_margin():
-    found = outcome("every(any(x > 5, by=seed))", [[9, 1], [2, 3]], GRID)
-    assert (found.passed, found.margin, [point.at for point in found.failing]) == (False, None, [{"seed": 1}])
+    actual = outcome("every(any(x > 5, by=seed))", [[9, 1], [2, 3]], GRID)
+    assert (actual.passed, actual.margin, [point.at for point in actual.failing]) == (False, None, [{"seed": 1}])
 
 
 def test_unit_means_and_the_cap_on_failing_records():
     assert outcome("lower(x) > 0", [[1, 2], [3, 5]], GRID).unit_means == {"0": 1.5, "1": 4}
-    found = outcome("every(x > 2000)", range(1_001))
-    assert (len(found.failing), found.failing_count, found.unit_means) == (50, 1_001, None)
+    actual = outcome("every(x > 2000)", range(1_001))
+    assert (len(actual.failing), actual.failing_count, actual.unit_means) == (50, 1_001, None)
 
 
 def test_an_unknown_check_names_only_the_records_that_it_uses():
-    found = outcome('mean(x[arm == "ours"]) > 0', [[None] * 3, [1, None, 2]], ARMS)
-    assert (found.passed, found.observed, found.margin) == (False, None, None)
-    assert [point.at for point in found.failing] == [{"seed": 1}] and "`x[" in found.unknown
+    actual = outcome('mean(x[arm == "ours"]) > 0', [[None] * 3, [1, None, 2]], ARMS)
+    assert (actual.passed, actual.observed, actual.margin) == (False, None, None)
+    assert [point.at for point in actual.failing] == [{"seed": 1}] and "`x[" in actual.unknown
 
 
 @pytest.mark.parametrize(
@@ -217,7 +218,8 @@ def test_an_unknown_check_names_only_the_records_that_it_uses():
     ],
 )
 def test_a_record_must_hold_a_metric_just_where_a_rule_looks(rule, needed):
-    protocol, rows = load(s=stage(rule, ARMS)), rows_of(ARMS, x=0.5)
+    protocol = load(s=stage(rule, ARMS))
+    rows = rows_of(ARMS, x=0.5)
     del rows[0]["x"]
     if needed:
         with pytest.raises(GateError, match="`x` is missing"):

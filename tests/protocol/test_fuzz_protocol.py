@@ -74,8 +74,8 @@ def examined(text):
 def tables_in(part):
     if isinstance(part, dict):
         yield part
-        for each in part.values():
-            yield from tables_in(each)
+        for entry in part.values():
+            yield from tables_in(entry)
 
 
 @fuzz
@@ -89,7 +89,7 @@ def test_a_protocol_with_keys_replaced(text, data):
         table.pop(key, None)
         table.update(data.draw(st.dictionaries(st.just(key), JUNK)))
     protocol = examined("".join(f"{toml(key)} = {toml(value)}\n" for key, value in document.items()))
-    assert protocol is None or all(each.rules.checks for each in protocol.stages.values())
+    assert protocol is None or all(entry.rules.checks for entry in protocol.stages.values())
 
 
 @fuzz
@@ -102,7 +102,7 @@ def test_a_protocol_with_keys_replaced(text, data):
 def test_a_protocol_with_bytes_replaced(text, start, length, junk):
     start %= len(text)
     protocol = examined(text[:start].encode() + junk + text[start + length :].encode())
-    assert protocol is None or all(each.rules.checks for each in protocol.stages.values())
+    assert protocol is None or all(entry.rules.checks for entry in protocol.stages.values())
 
 
 TOKENS = [
@@ -237,7 +237,7 @@ ON_PAPER = {"sum": sum, "min": min, "max": max, "mean": lambda values: sum(value
     one_of([-1, 0, 1]),
 )
 def test_verdicts_agree_with_exact_arithmetic(x, shift, factor, summary, sign, side):
-    exact = ON_PAPER[summary]([(each - shift) * factor for each in x])
+    exact = ON_PAPER[summary]([(entry - shift) * factor for entry in x])
     limit = exact + Fraction(side, 10**9)
     rule = f"{summary}((x - {float(shift)}) * {float(factor)}) {sign} {limit.numerator} / {limit.denominator}"
-    assert truth(rule, [float(each) for each in x]) is SIGNS[sign](exact, limit)
+    assert truth(rule, [float(entry) for entry in x]) is SIGNS[sign](exact, limit)

@@ -13,7 +13,7 @@ SWEEP = {"seed": range(4), "stress": [0, 1, 2]}
 
 def linted(checks, factors=FACTORS, **keys):
     protocol = load(s=stage(checks, factors, **keys))
-    return [each.message for each in lint.impossible(protocol)], [each.message for each in lint.warnings(protocol)]
+    return [fault.message for fault in lint.impossible(protocol)], [fault.message for fault in lint.warnings(protocol)]
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_what_cannot_fail(rule):
 def test_thresholds_that_may_degenerate(threshold, warned):
     capacity = {"stress": "stress", "channels": {"b": {"value": "x", "better": "lower", "threshold": threshold}}}
     refusals, warnings = linted("min(capacity.boundary) >= 2", SWEEP, capacity=capacity)
-    assert not refusals and ["degenerates" in each for each in warnings] == [True] * warned
+    assert not refusals and ["degenerates" in warning for warning in warnings] == [True] * warned
 
 
 def test_capacity_out_of_reach_and_a_tier_that_looks_at_the_outcome():
@@ -104,14 +104,14 @@ def test_capacity_out_of_reach_and_a_tier_that_looks_at_the_outcome():
         assert linted(f"max(capacity.{name}) >= {top}", SWEEP, capacity=capacity) == ([], [])
     for tier, warned in (("x > 0.5", True), ("finite(x) and y > 0", False)):
         warnings = linted("min(capacity.audc) > 1", SWEEP, capacity=capacity | {"tiers": {"t": tier}})[1]
-        assert ["flatters" in each for each in warnings] == [True] * warned
+        assert ["flatters" in warning for warning in warnings] == [True] * warned
 
 
 def test_a_reported_value_without_after_is_warned_of():
     protocol = load(
         pilot=stage("min(x) > 0", reported={"top": "max(x)"}), s=stage("every(x > pilot.top)", {"seed": [9]})
     )
-    assert ['after = "pilot"' in each.remedy for each in lint.warnings(protocol)] == [True]
+    assert ['after = "pilot"' in fault.remedy for fault in lint.warnings(protocol)] == [True]
 
 
 def test_lint_stops_a_freeze_and_not_an_evaluation(lab):

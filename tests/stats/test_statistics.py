@@ -58,7 +58,8 @@ def test_a_spread_neither_overflows_nor_vanishes(size):
 @pytest.mark.parametrize("confidence", [0.8, 0.95, 0.999])
 def test_t_and_welch_bounds(confidence):
     x = normal(2, 12) * [[1], [3]]
-    a, b = 'x[arm == "a"]', 'x[arm == "b"]'
+    a = 'x[arm == "a"]'
+    b = 'x[arm == "b"]'
     for name, side, end in (("lower", "greater", 0), ("upper", "less", 1)):
         for sides, alternative in ((1, side), (2, "two-sided")):
             paired = stats.ttest_rel(*x, alternative=alternative).confidence_interval(confidence)[end]
@@ -69,10 +70,17 @@ def test_t_and_welch_bounds(confidence):
 
 
 def test_a_bound_says_what_it_was_made_of():
-    (found,) = judge("lower(x) > 0", [1, 2, 3, 4, 5, 9], confidence=0.99).checks["c"].statistics
-    assert (found.method, found.n, found.df, found.sides, found.confidence, found.estimate) == ("t", 6, 5, 1, 0.99, 4)
-    assert found.critical == pytest.approx(3.365, abs=1e-3)  # any table of Student's t
-    assert found.value == pytest.approx(4 - found.critical * found.standard_error)
+    (actual,) = judge("lower(x) > 0", [1, 2, 3, 4, 5, 9], confidence=0.99).checks["c"].statistics
+    assert (actual.method, actual.n, actual.df, actual.sides, actual.confidence, actual.estimate) == (
+        "t",
+        6,
+        5,
+        1,
+        0.99,
+        4,
+    )
+    assert actual.critical == pytest.approx(3.365, abs=1e-3)  # any table of Student's t
+    assert actual.value == pytest.approx(4 - actual.critical * actual.standard_error)
 
 
 def test_equal_means_give_that_value_and_are_disclosed():
@@ -108,7 +116,7 @@ def test_true_or_false_is_judged_for_each_unit_and_arm():
     assert value("lower(max(x, by=seed))", x, CLUSTERED) is None
     assert value("lower(max(x, by=seed))", [1, 0.2, 0.3, 0.4], CLUSTERED) == 1
     mixed = [[0, 1] * 6, [0.5, 1] * 6]
-    assert [each is None for each in value("lower(x, by=arm)", mixed, ARMS).values()] == [True, False]
+    assert [entry is None for entry in value("lower(x, by=arm)", mixed, ARMS).values()] == [True, False]
     assert value('lower((1 - x)[arm == "a"])', mixed, ARMS) is None
     assert value('lower((1 - x)[arm == "b"])', mixed, ARMS) is not None
 
@@ -121,8 +129,8 @@ def test_rate_bounds(method, theirs, n):
         for sides, alternative in ((1, side), (2, "two-sided")):
             tests = (stats.binomtest(k, n, alternative=alternative) for k in range(n + 1))
             expected = [test.proportion_ci(0.9, theirs)[end] for test in tests]
-            found = by_row(f'{name}(x, by=row, method="{method}", confidence=0.9, sides={sides})', x)
-            assert found == pytest.approx(expected, abs=1e-9)
+            actual = by_row(f'{name}(x, by=row, method="{method}", confidence=0.9, sides={sides})', x)
+            assert actual == pytest.approx(expected, abs=1e-9)
 
 
 def sample(n, kind):
@@ -139,8 +147,10 @@ def exact_wilcoxon(x):
     """Over all signs of the midranks, with zeros left out."""
     x = x[x != 0]
     ranks = stats.rankdata(abs(x))
-    sums, seen = np.array(list(product((0, 1), repeat=len(x)))) @ ranks, ranks[x > 0].sum()
-    greater, less = (sums >= seen).mean(), (sums <= seen).mean()
+    sums = np.array(list(product((0, 1), repeat=len(x)))) @ ranks
+    seen = ranks[x > 0].sum()
+    greater = (sums >= seen).mean()
+    less = (sums <= seen).mean()
     return {"greater": greater, "less": less, "two": min(1, 2 * min(greater, less))}
 
 
@@ -156,15 +166,16 @@ def test_wilcoxon(n, kind):
 
 def test_wilcoxon_chooses_its_method_for_each_group_and_sees_ties_on_paper():
     x = [sample(20, "plain"), sample(20, "ties"), np.zeros(20)]
-    found = by_row('p_value(x, test="wilcoxon", side="two", by=row)', x)
-    assert found[:2] == pytest.approx([stats.wilcoxon(each).pvalue for each in x[:2]]) and np.isnan(found[2])
+    actual = by_row('p_value(x, test="wilcoxon", side="two", by=row)', x)
+    assert actual[:2] == pytest.approx([stats.wilcoxon(entry).pvalue for entry in x[:2]]) and np.isnan(actual[2])
     on_paper = exact_wilcoxon(np.array([1, -1, 2, -2, 3, 0, 4]))["greater"]
     assert value('p_value(x - 0.3, test="wilcoxon", side="greater")', [0.4, 0.2, 0.5, 0.1, 0.6, 0.3, 0.7]) == on_paper
 
 
 @pytest.mark.parametrize("side", SIDES)
 def test_t_sign_and_permutation_tests(side):
-    x, alternative = sample(11, "ties and zeros"), SIDES[side]
+    x = sample(11, "ties and zeros")
+    alternative = SIDES[side]
     expected = {
         "t": stats.ttest_1samp(x, 0, alternative=alternative),
         "sign": stats.binomtest(int((x > 0).sum()), 9, alternative=alternative),
@@ -176,7 +187,8 @@ def test_t_sign_and_permutation_tests(side):
 
 
 def test_a_permutation_test_is_exact_to_thirteen_units_and_then_drawn():
-    rule, x = 'p_value(x, test="permutation", side="greater")', sample(15, "plain")
+    rule = 'p_value(x, test="permutation", side="greater")'
+    x = sample(15, "plain")
     exact = (np.array(list(product((-1, 1), repeat=15))) @ x >= x.sum() - 1e-12).mean()
     assert value(rule, x) == pytest.approx(exact, abs=0.015)
     assert value(rule, np.arange(1, 14)) == 2**-13
@@ -194,8 +206,8 @@ def test_holm_and_fdr():
 
 @pytest.mark.parametrize("rule", ["holm(x)", "fdr(x)"])
 def test_one_value_that_is_no_p_value_makes_the_whole_family_unknown(rule):
-    for odd in (None, -0.1, 1.1):
-        assert set(value(rule, [0.001, odd]).values()) == {None}
+    for invalid in (None, -0.1, 1.1):
+        assert set(value(rule, [0.001, invalid]).values()) == {None}
     assert list(value(rule, [0, 1]).values()) == [0, 1]
 
 
@@ -205,7 +217,8 @@ def test_bootstrap_draws_are_pinned():
 
 
 def test_the_bootstrap_resamples_whole_units_whatever_the_batch(monkeypatch):
-    factors, x = {**ARMS, "rep": range(3)}, normal(2, 12, 3, mean=5)
+    factors = {**ARMS, "rep": range(3)}
+    x = normal(2, 12, 3, mean=5)
     drawn = np.concatenate(list(resampling.draws(10_000, 12, below=12)))
     ratios = x[0][drawn].mean((1, 2)) / x[1][drawn].mean((1, 2))
     ratio = 'mean(x[arm == "a"]) / mean(x[arm == "b"])'
@@ -230,17 +243,17 @@ def test_a_bootstrap_of_a_bound_and_of_few_units():
 def test_a_bootstrap_never_holds_all_its_draws():
     node = load(s=stage("boot_lower(mean(x)) > 0", {"seed": range(20_000)})).stage("s").rules.checks["c"].node
     tracemalloc.start()
-    found = EvalContext({"x": Value.exact(normal(1, 20_000, mean=1))}, unit="seed", draws=1_000).value(node)
+    actual = EvalContext({"x": Value.exact(normal(1, 20_000, mean=1))}, unit="seed", draws=1_000).value(node)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert found.data == 1 and peak < 40e6  # all draws at once would take 160 MB for each array
+    assert actual.data == 1 and peak < 40e6  # all draws at once would take 160 MB for each array
 
 
 def share(rule, **metrics):
     """Of simulated data sets, which are the first axis of each metric, the share for which the rule holds."""
     factors = dict(zip(("seed", "rep"), map(range, metrics["x"].shape[1:]), strict=False))
     node = load(s=stage(rule, factors)).stage("s").rules.checks["c"].node
-    frame = EvalContext({name: Value.exact(each) for name, each in metrics.items()}, unit="seed", draws=1_000)
+    frame = EvalContext({name: Value.exact(entry) for name, entry in metrics.items()}, unit="seed", draws=1_000)
     return (frame.value(node).data == 1).mean()
 
 
@@ -262,8 +275,8 @@ def share(rule, **metrics):
     ],
 )
 def test_false_passes_are_as_rare_as_claimed(rule, n, rate):
-    found = share(rule, x=normal(8_000, n), y=normal(8_000, n, seed=1))
-    assert found == pytest.approx(rate, abs=3.3 * (rate * (1 - rate) / 8_000) ** 0.5)
+    actual = share(rule, x=normal(8_000, n), y=normal(8_000, n, seed=1))
+    assert actual == pytest.approx(rate, abs=3.3 * (rate * (1 - rate) / 8_000) ** 0.5)
 
 
 def test_replicates_buy_no_false_passes():
@@ -285,8 +298,12 @@ def test_the_bootstrap_is_too_narrow_for_few_units(n, low, high):
 
 def test_true_or_false_is_seen_through_a_single_replicate_and_a_pick():
     assert value("lower(mean(x, by=seed))", [[0], [1], [1]], {"seed": range(3), "rep": [0]}) is None
-    x, factors = [[[0, 1, 1]], [[0.5, 1, 1]]], {"data": ["p", "q"], "arm": ["a"], "seed": range(3)}
-    assert [each is None for each in value('lower((1 - x)[arm == "a"], by=data)', x, factors).values()] == [True, False]
+    x = [[[0, 1, 1]], [[0.5, 1, 1]]]
+    factors = {"data": ["p", "q"], "arm": ["a"], "seed": range(3)}
+    assert [entry is None for entry in value('lower((1 - x)[arm == "a"], by=data)', x, factors).values()] == [
+        True,
+        False,
+    ]
 
 
 def test_a_single_zero_makes_wilcoxon_approximate():

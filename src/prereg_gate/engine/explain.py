@@ -89,8 +89,10 @@ def _statistic(node: Node, member: Member) -> Statistic:
         if array is None:
             return None
         numbers = member_of(array, member.index)
-        cells = [_finite_or_none(number) for number in numbers.ravel().tolist()]
-        return nested(cells, node.axes if numbers.ndim else ())
+        if numbers.ndim == 0:
+            return _finite_or_none(float(numbers))
+        by_cell = np.broadcast_to(numbers, member.value(node).data.shape)
+        return nested([_finite_or_none(number) for number in by_cell.ravel().tolist()], node.axes)
 
     if isinstance(node.detail, Bound):
         method = node.detail.method.label

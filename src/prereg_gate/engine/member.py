@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -45,8 +46,9 @@ def nested(cells: Sequence[Any], axes: Sequence[Axis], present: Truths | None = 
     if not axes:
         return cells[0]
     levels = axes[0].levels
-    if len(axes) == 1 and present is None:
-        return dict(zip(map(str, levels), cells, strict=True))
+    if len(axes) == 1:
+        entries = zip(map(str, levels), cells, strict=True)
+        return dict(entries if present is None else compress(entries, present.ravel().tolist()))
     step = len(cells) // len(levels)
     by_level = None if present is None else np.reshape(present, (len(levels), step))
     objects = {}

@@ -12,7 +12,7 @@ from ..stats import resampling
 from ..stats.ties import Indices
 from .context import EvalContext
 from .nodes import Node
-from .values import Array, Value
+from .values import Array, Value, without_repeats
 
 Parts = dict[Node, Value]
 
@@ -65,7 +65,7 @@ def _resample_all_units(summary: Node, parts: Parts, context: EvalContext) -> Va
     by_unit, unit_place = next((parts[part], place) for part, place in places.items() if place)
     batch = len(by_unit.data)
     n = by_unit.data.shape[unit_place]
-    numbers_per_unit = sum(value.data.size for value in parts.values()) // n + 1
+    numbers_per_unit = sum(_distinct_numbers(value) for value in parts.values()) // n + 1
     chunks = []
     for drawn in resampling.draws(context.draws, n, below=n, width=numbers_per_unit):
         drawn_parts = {part: _drawn(value, places[part], drawn) for part, value in parts.items()}
@@ -77,14 +77,25 @@ def _resample_all_units(summary: Node, parts: Parts, context: EvalContext) -> Va
     return Value(data, scale)
 
 
+def _distinct_numbers(value: Value) -> int:
+    """Returns the size of a value over the whole batch, without the repeats along its other axes."""
+    return len(value.data) * without_repeats(value.data[0]).size
+
+
 def _drawn(value: Value, place: int | None, drawn: Indices) -> Value:
     """Returns a batch with one member for each old member and draw. A value without units is the same in each draw."""
 
     def move(array: Array) -> Array:
         if place is None:
             return array.repeat(len(drawn), axis=0)
-        by_draw = np.moveaxis(array.take(drawn, place), place, 1)
-        return by_draw.reshape(-1, *by_draw.shape[2:])
+        # Along the other axes, what only repeats is drawn once and then repeated again.
+        sizes = list(without_repeats(array).shape)
+        sizes[0] = len(array)
+        sizes[place] = array.shape[place]
+        distinct = array[tuple(map(slice, sizes))]
+        by_draw = np.moveaxis(distinct.take(drawn, place), place, 1)
+        members = by_draw.reshape(-1, *by_draw.shape[2:])
+        return np.broadcast_to(members, (len(members), *array.shape[1:]))
 
     return value.map(move)
 

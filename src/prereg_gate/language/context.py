@@ -106,6 +106,8 @@ class EvalContext:
         """Returns the value of a name, absent wherever the stage has no record."""
         if self.presence is None or node.place_of(self.unit) is None:
             return value
+        if node.metric is not None:  # it has all the axes
+            return value.masked(self.presence.mask)
         own_names = [axis.name for axis in node.axes if not axis.foreign]
         return value.masked(arrange(self.presence.along(own_names), own_names, node.names))
 

@@ -75,5 +75,7 @@ class Operation:
     """If it has one, the reason that is given for any unknown rule that it is part of, in place of a list of cells."""
     is_clause: bool = False
     """Its words are a statement, as "x is below 1" is, and not a noun."""
+    is_unit_mean: bool = False
+    """It is the mean over replicates that the compiler puts in, and is said as an aside."""
     borrows_text: bool = False
     """Its node may have no text of its own in the rule, and then has its argument's."""

@@ -43,6 +43,7 @@ UNIT_MEAN = Operation(
     lies_among_values=True,
     on_same_scale=True,
     keeps_known=True,
+    is_unit_mean=True,
     borrows_text=True,
 )
 

@@ -154,8 +154,7 @@ def count(node: Node, speaker: Speaker) -> str:
 def _sample(node: Node, axes: Sequence[str], speaker: Speaker) -> str:
     """Says what a summary is taken over, with the mean over replicates that the compiler may have put in."""
     across = f" across {names(axes)}" if axes else ""
-    is_unit_mean = node.operation.borrows_text and node.operation.on_same_scale
-    if is_unit_mean:
+    if node.operation.is_unit_mean:
         return f"{speaker.term(node.args[0])}{across} (averaged over {names(_dropped(node))} first)"
     return f"{speaker.term(node)}{across}"
 

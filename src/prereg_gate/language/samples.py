@@ -11,6 +11,7 @@ If the node has a detail, the computation gets it as a first argument.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
@@ -41,49 +42,80 @@ class Sample:
 
     def __init__(self, context: EvalContext, sources: Sequence[Node], kept: Sequence[str]) -> None:
         """Pools all axes of the sources but the kept ones. Several sources are paired, cell by cell."""
-        pooled = dict.fromkeys(name for source in sources for name in source.names if name not in kept)
-        values = [context.lined_up(source, [*kept, *pooled]) for source in sources]
+        names = dict.fromkeys(kept)
+        for source in sources:
+            names.update(dict.fromkeys(source.names))
+        values = [context.lined_up(source, list(names)) for source in sources]
         shape = np.broadcast_shapes(*(value.data.shape for value in values)) if values[1:] else values[0].data.shape
-        self._cells = shape[: 1 + len(kept)]
+        self._shape = shape[: 1 + len(kept)]
         self._arrays: list[Floats] = []
         for value in values:
             spread = value.spread_to(shape)
-            self._arrays += [self._flat(spread.data), self._flat(spread.scale)]
-        self._present: Truths | None = None
+            self._arrays += [self._in_rows(spread.data), self._in_rows(spread.scale)]
         self.size = np.asarray(self._arrays[0].shape[-1])
+        self._has_cells: Truths | None = None
+        self._present: Truths | None = None
         present = jointly_present(values)
         if present is not None:
-            self._pass_over_absent(self._flat(np.broadcast_to(present, shape)))
+            self._pass_over_absent(present, shape)
 
-    def _flat(self, array: Array) -> Array:
+    def _in_rows(self, array: Array) -> Array:
         # numpy sums pairwise only along contiguous memory, and the tie rule needs that accuracy.
-        return np.ascontiguousarray(array).reshape(*self._cells, -1)
+        return np.ascontiguousarray(array).reshape(*self._shape, -1)
 
-    def _pass_over_absent(self, present: Truths) -> None:
+    def _pass_over_absent(self, present: Truths, shape: tuple[int, ...]) -> None:
+        """Chooses the cheapest way that gives each statistic only present cells."""
+        kept_shape = present.shape[: len(self._shape)]
+        pooled_shape = shape[len(self._shape) :]
+        if present.size == math.prod(kept_shape) or not present.any():
+            # Each sample is whole or empty, as the replicates of a unit are after an exclusion.
+            self._has_cells = present.reshape(*kept_shape, -1)[..., 0]
+            self.size = self.size * self._has_cells
+            return
+        if present.shape != (*kept_shape, *pooled_shape):
+            present = np.broadcast_to(present, (*kept_shape, *pooled_shape))
+        present = present.reshape(*kept_shape, -1)
+        if math.prod(kept_shape) == 1:
+            # All samples lack the same cells, as the unit means do after an exclusion.
+            positions = np.flatnonzero(present)
+            self.size = np.asarray(len(positions))
+            self._arrays = [array.take(positions, axis=-1) for array in self._arrays]
+            return
+        self._present = np.broadcast_to(present, self._arrays[0].shape)
         sizes = present.sum(-1)
-        if sizes.min() == sizes.max():
-            self.size = np.asarray(sizes.max())
-            self._arrays = [_packed(array, present) for array in self._arrays]
-        else:
-            self.size = sizes
-            self._present = present
+        self.size = np.asarray(sizes.max()) if sizes.min() == sizes.max() else sizes
 
     def apply(self, statistic: Statistic) -> tuple[Array, ...]:
-        """Returns the results of `statistic` for each sample. An empty sample counts as one unknown value."""
-        if self._present is None:
-            return statistic(*self._arrays)
-        results: list[Array] = []
-        for size in np.flatnonzero(np.bincount(self.size.ravel())):
-            rows = self.size == size
-            present = self._present[rows]
-            parts = statistic(*(_packed(array[rows], present) for array in self._arrays))
-            results = results or [np.empty(self._cells, dtype=part.dtype) for part in parts]
-            for result, part in zip(results, parts, strict=True):
-                result[rows] = part
+        """Returns the results of `statistic` for each sample. Those of an empty one are unknown."""
+        if self._present is not None:
+            return self._apply_by_size(statistic, self._present)
+        results = statistic(*self._arrays)
+        if self._has_cells is None:
+            return results
+        return tuple(np.where(self._has_cells, result, np.nan) for result in results)
+
+    def _apply_by_size(self, statistic: Statistic, present: Truths) -> tuple[Array, ...]:
+        # With the samples in order of size, the present cells of each size form one block.
+        sizes = np.broadcast_to(self.size, self._shape).ravel()
+        order = np.argsort(sizes, kind="stable")
+        present = present.reshape(len(sizes), -1)[order]
+        packed = [array.reshape(present.shape)[order][present] for array in self._arrays]
+        blocks = []
+        start = 0
+        for size, samples in enumerate(np.bincount(sizes).tolist()):
+            stop = start + samples * size
+            if samples and size:
+                blocks.append(statistic(*(cells[start:stop].reshape(samples, size) for cells in packed)))
+            start = stop
+        results = []
+        for parts in zip(*blocks, strict=True):
+            result = np.full(len(sizes), np.nan)
+            result[order[sizes[order] > 0]] = np.concatenate(parts)
+            results.append(result.reshape(self._shape))
         return tuple(results)
 
     def all_in(self, numbers: Sequence[float]) -> Truths:
-        """Returns whether each sample holds nothing but these numbers."""
+        """Returns whether each sample holds these numbers and nothing else."""
 
         def statistic(data: Floats, _scale: Floats) -> tuple[Truths]:
             matches = data == numbers[0]
@@ -91,15 +123,7 @@ class Sample:
                 matches |= data == number
             return (np.asarray(matches.all(-1)),)
 
-        return self.apply(statistic)[0]
-
-
-def _packed(array: Floats, present: Truths) -> Floats:
-    """Returns the present cells of rows that all have equally many, in their order."""
-    cells = array[present]
-    if not cells.size:
-        return np.full((*array.shape[:-1], 1), np.nan)
-    return cells.reshape(*array.shape[:-1], -1)
+        return np.asarray(self.apply(statistic)[0] == 1)
 
 
 def _with_detail(function: Callable[..., Returned], node: Node) -> Callable[..., Returned]:

@@ -80,13 +80,16 @@ class Value(NamedTuple):
         return self.map(lambda array: np.broadcast_to(array, shape))
 
     def masked(self, present: Truths | None) -> Value:
-        """Returns the value with the cells outside `present` absent too. The two are broadcast together."""
+        """Returns the value with the cells outside `present` absent too. The mask has the same axes, or none."""
         if present is None or present.all():
             return self
         if self.present is not None:
-            present = present & self.present
-        shape = np.broadcast_shapes(self.data.shape, present.shape)
-        return self.spread_to(shape)._replace(present=np.broadcast_to(present, shape))
+            present = present & without_repeats(self.present)
+        shape = tuple(map(max, self.data.shape, present.shape)) if present.ndim else self.data.shape
+        spread = self.spread_to(shape)
+        if present.shape != shape:
+            present = np.broadcast_to(present, shape)
+        return Value(spread.data, spread.scale, spread.text, present)
 
     def absent_as_unknown(self) -> Value:
         """Returns the value with every cell present, and those that were absent unknown."""
@@ -117,12 +120,23 @@ class Value(NamedTuple):
         return [text if number is None else number for number, text in zip(numbers, self.text.ravel(), strict=True)]
 
 
+def without_repeats(array: Array) -> Array:
+    """Undoes broadcasting: returns a view with size 1 along each axis that only repeats the same memory.
+
+    A mask of whole units is such an array, so work on it takes one step for each unit and not for each record.
+    """
+    if all(array.strides):
+        return array
+    return array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
+
+
 def jointly_present(values: Sequence[Value]) -> Truths | None:
-    """Returns where all of some lined-up values are present, or None for everywhere."""
+    """Returns where all of some lined-up values are present, or None for everywhere. It broadcasts to their shape."""
     present = None
     for value in values:
         if value.present is not None:
-            present = value.present if present is None else present & value.present
+            own = without_repeats(value.present)
+            present = own if present is None else present & own
     return present
 
 

@@ -11,11 +11,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..errors import Fault
-from ..language.needs import needs_of
+from ..language.needs import looked_at, needs_of
 from .columns import fold_column_name
 from .freshness import SeenUnits, shared_units
 from .origin import Imported
-from .rules import looked_at
 from .stage import Protocol, Ref, Stage
 
 

@@ -12,7 +12,6 @@ from ..language.compiler import compile_rule
 from ..language.details import Bound, Given
 from ..language.functions import FUNCTIONS
 from ..language.needs import Need, needs_of
-from ..language.needs import looked_at as looked_at  # TRANSITIONAL
 from ..language.nodes import Axis, Kind, Node, RuleError, as_kind, walk
 from ..language.operators import GIVEN
 from ..language.scope import Scope
