@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-from forking import QuickLab
+from builder import Lab
 
 FIXTURES = Path(__file__).resolve().parent / "fixtures"
 
@@ -35,7 +35,7 @@ def names():
 
 def unpack(name, target):
     """Restores a study in the folder `target`, with its history, its pins and its uncommitted result files."""
-    files, lab = _studies()[name], QuickLab(target)
+    files, lab = _studies()[name], Lab(target)
     lab.path.mkdir(parents=True, exist_ok=True)
     lab.git("init", "--quiet", "--initial-branch=main")
     with tempfile.TemporaryDirectory() as scratch:

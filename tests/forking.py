@@ -176,11 +176,5 @@ def _is_writing_step(event, arguments):
     return event in ("os.rename", "os.remove")
 
 
-def __getattr__(name):  # TRANSITIONAL: `QuickLab` is `builder.Lab`
-    if name != "QuickLab":
-        raise AttributeError(name)
-    return importlib.import_module("builder").Lab
-
-
 if __name__ == "__main__":
     _serve()

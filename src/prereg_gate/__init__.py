@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from .errors import GateError
 
 __all__ = ["Evaluation", "GateError", "evaluate", "load_protocol"]
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 
 def __getattr__(name: str) -> object:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -10,8 +9,8 @@ from typing import Any
 
 from .engine.judge import judge
 from .engine.result import Result
-from .errors import InvalidError, NewerFormatError
-from .language.revisions import CURRENT, REVISIONS, Revision
+from .errors import InvalidError
+from .language.revisions import REVISIONS, Revision
 from .protocol.parse import decode
 from .protocol.stage import Protocol, Ref, Stage, path_of
 from .records.importing import designs, import_rows
@@ -22,10 +21,10 @@ class Evaluation(Result):
     """A verdict that was computed and not recorded. It shows as a table in a terminal and in a notebook."""
 
     def __str__(self) -> str:
-        from .report.text import plain
+        from .report.terminal import terminal
         from .report.verdict import verdict
 
-        return plain(verdict(self))
+        return terminal(verdict(self))
 
     def _repr_html_(self) -> str:
         from .report.notebook import as_html
@@ -68,21 +67,17 @@ class _ProtocolFolder:
 
     def _frozen_revision(self, name: str, data: bytes) -> Revision | None:
         """Returns the revision under which this very text was frozen, or None if no lock holds it."""
-        lock_path = f"gates/{name}/lock.json"
+        if not (self._study / "gates").is_dir():
+            return None
+        from .evidence import formats, kinds
+
+        path = kinds.LOCK.path(name)
+        stored = self._read(path)
         try:
-            lock = json.loads(self._read(lock_path) or "{}")
-        except (ValueError, RecursionError):
+            lock = formats.decode(kinds.LOCK, path, stored) if stored else None
+        except InvalidError:
             return None
-        if not isinstance(lock, dict) or lock.get("text") != decode(path_of(name), data):
-            return None
-        number = lock.get("revision", 1)
-        if not isinstance(number, int):
-            return None
-        if number > CURRENT.number:
-            raise NewerFormatError(
-                f"{lock_path} names revision {number} of the language, which is newer than this tool."
-            )
-        return REVISIONS.get(number)
+        return REVISIONS[lock.revision] if lock and lock.text == decode(path_of(name), data) else None
 
 
 def evaluate(

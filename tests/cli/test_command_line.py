@@ -94,7 +94,9 @@ def test_files_meet_their_published_schemas(passed):
     }
     for name, document in documents.items():
         validator = jsonschema.Draft202012Validator(passed.gate("schema", name))
-        assert validator.is_valid(document) and not validator.is_valid(document | {"surprise": 1})
+        assert validator.is_valid(document) and not validator.is_valid({})
+        # A later release may add a field to what is stored, but an unknown key of a protocol is a slip.
+        assert validator.is_valid(document | {"surprise": 1}) == (name in ("lock", "gate", "record"))
 
 
 @pytest.mark.parametrize(

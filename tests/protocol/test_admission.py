@@ -145,6 +145,12 @@ def test_a_rehearsal_may_use_the_levels_in_used():
 
 
 def study_with_lock(root, lock):
+    """`lock` is the file's text, or the fields in which it differs from an empty lock of the first format."""
+    if not isinstance(lock, str):
+        texts = dict.fromkeys(("time", "commit", "tool", "folder"), "")
+        lists = {key: [] for key in ("preserved", "binary", "untracked", "patterns", "critical_values", "seen")}
+        tables = {key: {} for key in ("bindings", "ignore_rules", "witnessed", "inputs")}
+        lock = {"format": "lock/1", "protocol": "p", "code": "0" * 64, **texts, **lists, **tables, **lock}
     (root / "gates/p").mkdir(parents=True)
     (root / "gates/p/lock.json").write_text(lock if isinstance(lock, str) else json.dumps(lock))
     (root / "protocols").mkdir()
@@ -163,6 +169,7 @@ def test_the_api_takes_a_frozen_file_as_frozen(tmp_path):
     "lock, exit_code, code",
     [
         ({"text": STALE + "\n"}, 2, "invalid-protocol"),
+        ({"text": STALE, "format": "lock/99"}, 4, "newer-format"),
         ("{", 2, "invalid-protocol"),
         ({"text": STALE, "revision": 99}, 4, "newer-format"),
     ],

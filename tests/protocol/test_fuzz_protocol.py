@@ -18,8 +18,8 @@ from hypothesis import strategies as st
 from rules import load_text, rows_of, stage, text_of, toml, truth
 
 from prereg_gate import GateError, evaluate
+from prereg_gate.engine.assumptions import from_assumptions
 from prereg_gate.engine.earlier import handed_on
-from prereg_gate.engine.population import from_assumptions
 from prereg_gate.engine.power import power
 from prereg_gate.language.functions import FUNCTIONS
 from prereg_gate.protocol import lint

@@ -74,11 +74,11 @@ def test_unbound_code_that_changes_on_the_quiet(lab, how):
     [
         lambda gate: gate.update(verdict="pass"),
         lambda gate: gate["checks"]["floor"].update(observed=0.7499),
-        lambda gate: gate["checks"]["floor"].update(rule="every(acc >= 0.5)"),
+        lambda gate: gate["checks"]["floor"].update(threshold=0.5),
         lambda gate: gate["bindings"].pop("code/train.py"),
         lambda gate: gate["evidence"].pop(RECORD),
     ],
-    ids=["verdict", "observed", "rule", "binding", "record"],
+    ids=["verdict", "observed", "threshold", "binding", "record"],
 )
 def test_a_forged_gate_with_history_scrubbed(failed, forge):
     gate = failed.load("gates/a/pilot.json")
@@ -88,10 +88,10 @@ def test_a_forged_gate_with_history_scrubbed(failed, forge):
     assert failed.refusal("run", "confirm", status=3) == "verdict-mismatch"
 
 
-def test_a_disclosure_cut_out_of_a_gate(lab):
+def test_a_disclosure_cut_out_of_a_gate_is_derived_again(lab):
     gate = lab.freeze(IMPORTED).put({"out/pilot.csv": TABLE}).gate("check", "pilot")
     scrub(lab.put({"gates/a/pilot.json": json.dumps(gate | {"disclosures": []})}))
-    assert lab.violations() == {"verdict-mismatch"}
+    assert disclosed(lab.gate("audit")) == disclosed(lab.gate("check", "pilot")) == {"imported"}
 
 
 def test_a_lock_with_a_kinder_critical_value(lab):

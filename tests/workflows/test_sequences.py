@@ -10,8 +10,7 @@ import shlex
 import shutil
 
 import pytest
-from builder import RUN
-from forking import QuickLab
+from builder import RUN, Lab
 
 WALKS = int(os.environ.get("GATE_WALKS", 5))
 HONEST = "judge judge judge only note withdraw draft commit branch switch merge rebase squash"
@@ -19,7 +18,7 @@ HONEST = "judge judge judge only note withdraw draft commit branch switch merge 
 
 class Walk:
     def __init__(self, folder, seed):
-        self.lab, self.random = QuickLab.create(folder).freeze(), random.Random(seed)
+        self.lab, self.random = Lab.create(folder).freeze(), random.Random(seed)
         self.names, self.failed, self.steps, self.counter = {"a": 1}, set(), [], 0
 
     def fresh(self):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from ..engine.result import Result
     from ..errors import GateError
-    from ..evidence.audit import Audit
+    from ..verifier.audit import Audit
 
 
 class CiOutputs:

@@ -12,7 +12,7 @@ from ..repo.git import run_git
 from ..report.audit import audit_report
 from ..report.document import Block, Line, Paragraph, Span
 from ..report.verdict import verdict
-from ..workflows.audit import Demands, audit
+from ..workflows.audit import AuditOptions, audit
 from ..workflows.check import check
 from ..workflows.freeze import freeze
 from ..workflows.init import EXAMPLES, commit_files
@@ -21,8 +21,8 @@ from ..workflows.run import run
 from ..workflows.workspace import Workspace
 
 if TYPE_CHECKING:
-    from ..evidence.audit import Audit
     from ..evidence.models import Gate
+    from ..verifier.audit import Audit
 
 _GIT_SETTINGS = {"user.name": "gate demo", "user.email": "demo@example.org", "commit.gpgSign": "false"}
 
@@ -126,7 +126,7 @@ class Replay:
         """Does `gate audit` and `gate report`. Returns the audit and the report's path."""
         self.step("Audit it, as a stranger with a clone would")
         self._show_command("gate audit")
-        findings, _ = audit(self.workspace(), Demands())
+        findings, _ = audit(self.workspace(), AuditOptions())
         self.show(audit_report(findings))
         self._show_command("gate report")
         path = report(self.workspace())

@@ -11,7 +11,7 @@ dimensions there are.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -217,9 +217,3 @@ def _pilot_notes(stage: Stage, units: int, replicates: int) -> list[str]:
             "The pilot has one replicate, so all its spread counts as between units, which understates the chance."
         )
     return notes
-
-
-def from_assumptions(stage: Stage, texts: Sequence[str], correlation: float) -> Population:  # TRANSITIONAL
-    from .assumptions import from_assumptions
-
-    return from_assumptions(stage, texts, correlation)

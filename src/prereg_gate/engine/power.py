@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from pydantic import Field
@@ -12,7 +12,7 @@ from ..base import Model
 from ..language.nodes import walk
 from ..language.values import Value, arranged
 from ..protocol.stage import Stage
-from .frames import Frames
+from .batch import StageBatch
 from .population import Population
 
 SIMULATIONS = 10_000
@@ -49,13 +49,16 @@ class _Tally:
         self.checks = dict.fromkeys(stage.rules.checks, 0)
         self.validity = dict.fromkeys(stage.rules.validity, 0)
 
-    def add(self, batch: Frames) -> None:
-        """Judges a batch. With `select`, a check counts if any candidate meets it, and validity if all do."""
+    def add(self, batch: StageBatch) -> None:
+        """Judges a batch. With `select`, a check counts if any candidate meets it, and validity if all do.
+
+        A simulation that excludes too many units counts against every rule.
+        """
         self.passes += int(batch.passes().sum())
         for name, rule in self.rules.checks.items():
-            self.checks[name] += int(batch.holds(rule).any(-1).sum())
+            self.checks[name] += int((batch.holds(rule).any(-1) & batch.within_limit).sum())
         for name, rule in self.rules.validity.items():
-            self.validity[name] += int(batch.holds(rule).all(-1).sum())
+            self.validity[name] += int((batch.holds(rule).all(-1) & batch.within_limit).sum())
 
     def chances(self, counts: Mapping[str, int]) -> dict[str, float]:
         return {name: count / self.simulations for name, count in counts.items()}
@@ -112,7 +115,7 @@ def power(
 
 def _bootstraps(stage: Stage) -> int:
     """Returns how many bootstraps the verdict rests on."""
-    return sum(node.op.startswith("boot_") for node in walk(stage.rules.decisive))
+    return sum(node.operation.resamples for node in walk(stage.rules.decisive))
 
 
 def _affordable_simulations(stage: Stage) -> int:
@@ -125,7 +128,7 @@ def _notes(stage: Stage) -> list[str]:
     notes = []
     if _bootstraps(stage):
         notes.append(f"Each simulated bootstrap has {BOOTSTRAP_DRAWS} draws.")
-    totals = [node for node in walk(stage.rules.outcome) if node.op in ("count", "sum")]
+    totals = [node for node in walk(stage.rules.outcome) if node.operation.grows_with_sample]
     if any(stage.design.unit.name in node.args[0].names for node in totals):
         notes.append("Thresholds on a count or a sum stay as written when the number of units changes.")
     return notes
@@ -135,14 +138,11 @@ def _simulate(stage: Stage, population: Population, given: Mapping[str, Value], 
     """Judges simulated records of `units` units. The seed is fixed, so the same input gives the same answer."""
     rng = np.random.default_rng(0)
     planned = len(stage.design.unit)
-    # Where a rule uses the unit's own level, the planned levels stand in for the simulated units, in turn.
-    stand_ins = None if units == planned else (np.arange(units) % planned)[None]
     per_batch = max(1, BATCH * planned // (stage.layout.size * len(stage.rules.needs) * units))
     tally = _Tally(stage, simulations)
     for done in range(0, simulations, per_batch):
         columns = _draw_columns(stage, population, rng, min(per_batch, simulations - done), units)
-        for batch in _after_exclusion(Frames(stage, columns, given, units=stand_ins, draws=BOOTSTRAP_DRAWS)):
-            tally.add(batch)
+        tally.add(StageBatch(stage, columns, given, draws=BOOTSTRAP_DRAWS).after_exclusion())
     return tally
 
 
@@ -161,21 +161,3 @@ def _draw_columns(
         by_factor = Value.exact(numbers, texts).map(lambda array: array.reshape(-1, units, *replicates, *arms.shape))
         columns[name] = arranged(by_factor, (*stage.design.sampled, *arms.names), stage.layout.names)
     return columns
-
-
-def _after_exclusion(batch: Frames) -> Iterator[Frames]:
-    """Splits a batch by how many units `exclude` drops, so that each part is a dense array.
-
-    Simulations that drop too many units, or all, are left out. They cannot pass, and so count against every rule.
-    """
-    exclude = batch.stage.spec.exclude
-    if exclude is None:
-        yield batch
-        return
-    is_dropped = batch.excluded()
-    dropped_counts = is_dropped.sum(-1)
-    most_dropped = min(exclude.at_most, is_dropped.shape[-1] - 1)
-    for count in np.unique(dropped_counts[dropped_counts <= most_dropped]):
-        members = np.flatnonzero(dropped_counts == count)
-        _, remaining_units = np.nonzero(~is_dropped[members])
-        yield batch.keeping(members, remaining_units.reshape(len(members), -1))

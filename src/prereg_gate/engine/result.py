@@ -10,6 +10,9 @@ from ..base import Model
 from ..errors import counted
 from ..protocol.capacity.tables import CapacityTables as CapacityTables
 
+GATE_VERSION = 2
+"""Of the format of gates. It rises with each correction of the engine, and each rule that accuses a gate."""
+
 Verdict = Literal["pass", "fail", "inconclusive"]
 Levels = dict[str, int | float | str]
 Json = Annotated[Any, Field(description="A value, or objects nested by level. null is unknown.")]
@@ -88,7 +91,7 @@ class Candidate(Model):
 class Result(Model):
     """A stage's verdict, and all that it rests on."""
 
-    format: Literal["gate/1"] = "gate/1"
+    format: str = f"gate/{GATE_VERSION}"
     protocol: str
     stage: str
     verdict: Verdict

@@ -1,1 +1,1 @@
-"""What is stored under gates/, the state that follows from it, and what may happen next."""
+"""What is stored under gates/, and what it says has happened. Whether that was honest is for `verifier` to say."""

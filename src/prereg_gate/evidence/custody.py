@@ -1,202 +1,188 @@
 """Holds the files under gates/ against all that history ever had there.
 
-One rule covers edits, deletions, resets, rewrites and second tries: each path has one first content, and keeps it.
+One idea covers edits, deletions, resets, rewrites and second tries: each path has one first content, and keeps it. A
+content is *first* if no commit before it had another content at that path. All later steps see the first content,
+whatever the tree holds, so tampering changes no verdict. It only adds a breach.
 """
 
 from __future__ import annotations
 
-import re
 import shlex
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from ..engine.result import Disclosure
-from ..errors import listed
-from . import layout
-from .history import Ancestry, History, lf
-from .models import Violation
-from .ownership import Ownership, Version, Versions
-
-_HINTS = re.compile(rb'^  "(?:time|commit|tool)": .*$', re.MULTILINE)
+from . import kinds
+from .formats import holds_evidence, is_same_act, lf
+from .history import CommitOrder, History
+from .ownership import LostNeighbour, Ownership, Version, Versions
 
 
-@dataclass
+class Breach(NamedTuple):
+    """A path that did not simply keep its first content."""
+
+    path: str
+    what: Literal["made-twice", "removed", "changed", "restored"]
+    first: Version
+    commit: str | None
+    """Where it happened. None if no commit of this branch did it."""
+
+
+@dataclass(frozen=True)
 class Custody:
+    """A study's evidence as it was first made, and what else has happened at its paths."""
+
     files: dict[str, bytes]
-    """The study's evidence as it was first made, whatever the work tree holds now."""
+    """The first content of each path."""
     folder: str = ""
+    """The study's folder, from the repository's root: empty, or ending in a slash."""
     others: dict[str, list[bytes]] = field(default_factory=dict)
-    """Second makings, and what other branches hold. These touch levels too."""
+    """Other contents that a path has had: on other branches, by a second making, or by an edit."""
     elsewhere: dict[str, str] = field(default_factory=dict)
     """The commit of each file that is not merged here yet."""
     uncommitted: list[str] = field(default_factory=list)
     versions: Versions = field(default_factory=dict)
-    violations: list[Violation] = field(default_factory=list)
-    disclosures: list[Disclosure] = field(default_factory=list)
+    breaches: list[Breach] = field(default_factory=list)
+    lost_neighbours: list[LostNeighbour] = field(default_factory=list)
+    failed_namesakes: list[str] = field(default_factory=list)
 
-    def restoring(self, source: Version, paths: Sequence[str]) -> str:
+    def commits_that_wrote(self, path: str) -> list[str]:
+        """Each commit that put content at a path. A rebase or a squash makes several."""
+        return [version.commit for version in self.versions.get(path, ()) if version.new]
+
+    def restore_command(self, source: Version, paths: Sequence[str]) -> str:
         """A command that brings back files of the study as they were in a commit, perhaps in another folder."""
-        commit = shlex.quote(source.commit[:12])
+        commit = source.commit[:12]
         if source.folder == self.folder:
-            return f"git checkout {commit} -- {shlex.join(paths)}"
-        tree = shlex.quote(f"{source.commit[:12]}:{source.folder}")
-        return f"git -C {'../' * self.folder.count('/') or '.'} archive {tree} {shlex.join(paths)} | tar -x"
+            return shlex.join(["git", "checkout", commit, "--", *paths])
+        top = "../" * self.folder.count("/") or "."
+        return shlex.join(["git", "-C", top, "archive", f"{commit}:{source.folder}", *paths]) + " | tar -x"
 
 
 def examine(folder: str, files: Mapping[str, bytes], ids: Collection[str], history: History) -> Custody:
-    """`files` is the work tree's evidence in LF form, and `ids` the study's protocols. `folder` is git's prefix."""
-    return _Examination(folder, files, ids, history).run()
-
-
-class _Finding(NamedTuple):
-    path: str
-    source: Version
-    culprit: str | None
+    """Finds the first content of each path. `files` is the tree's evidence in LF form, and `ids` its protocols."""
+    return _Examination(folder, files, ids, history).custody
 
 
 class _Examination:
+    """The steps of `examine`. Only paths that history shows in more than one state have their contents read."""
+
     def __init__(self, folder: str, files: Mapping[str, bytes], ids: Collection[str], history: History) -> None:
-        self.folder, self.files, self.history = folder, files, history
+        self.folder = folder
+        self.files = files
+        self.history = history
         self.blobs = {path: history.blob_id(data) for path, data in files.items()}
-        self.owned = owned = Ownership(folder, self.blobs, ids, history)
+        self.ownership = Ownership(folder, self.blobs, ids, history)
+        versions = self.ownership.versions
         self.custody = Custody(
-            dict(files), folder, versions=owned.versions, violations=owned.violations, disclosures=owned.disclosures
-        )
-        self.found: dict[str, list[_Finding]] = defaultdict(list)
-
-    def run(self) -> Custody:
-        versions, committed = self.custody.versions, self.history.committed
-        self.custody.uncommitted = [path for path in self.files if path not in versions]
-        doubtful = {
-            path: sorted(each, key=lambda version: self.history.rank[version.commit])
-            for path, each in versions.items()
-            if (blob := self.blobs.get(path)) != committed.get(self.folder + path, "")
-            or any(version.new != blob for version in each if version.new or version.folder == self.folder)
-        }
-        blobs = {version.new for each in doubtful.values() for version in each} - {""}
-        self.contents = {blob: lf(data) for blob, data in self.history.read(blobs).items()}
-        disputed = (each for each in doubtful.values() if len({version.new for version in each} - {""}) > 1)
-        self.twins = self.makings_of_twins(
-            {each.new for path in doubtful.keys() - self.files for each in doubtful[path]}
-        )
-        marked = chain((version.commit for each in disputed for version in each), *self.twins.values())
-        self.ancestry = Ancestry(self.history, marked)
-        for path, each in doubtful.items():
-            self.trace(path, each)
-        self.report()
-        return self.custody
-
-    def makings_of_twins(self, blobs: Collection[str]) -> dict[bytes, list[str]]:
-        """For each of these contents that the work tree has too, the commits that put it where it is now."""
-        wanted, versions = {self.contents.get(blob) for blob in blobs}, self.custody.versions
-        return {
-            data: [each.commit for each in versions[path] if each.new == self.blobs[path]]
-            for path, data in self.files.items()
-            if wanted and path in versions and data in wanted
-        }
-
-    def was_litter(self, content: Mapping[Version, bytes]) -> bool:
-        """A file that never held evidence, or only a later copy of some that is still here, may be deleted."""
-        return all(
-            b'"format"' not in data or self.ancestry.precedes(self.twins.get(data, ()), each.commit)
-            for each, data in content.items()
+            dict(files),
+            folder,
+            uncommitted=[path for path in files if path not in versions],
+            versions=versions,
+            lost_neighbours=self.ownership.lost_neighbours,
+            failed_namesakes=self.ownership.failed_namesakes(),
         )
 
-    def trace(self, path: str, versions: list[Version]) -> None:
-        custody, now = self.custody, self.files.get(path)
-        content = {version: self.contents.get(version.new, b"") for version in versions if version.new}
-        if now is None and self.was_litter(content):
-            return
-        origins: dict[bytes, Version] = {}
-        for version, data in content.items():
-            rivals = (other.commit for other in content if content[other] != data)
-            if data not in origins and not self.ancestry.precedes(rivals, version.commit):
-                origins[data] = version
-        if now is None and (away := self.owned.only_elsewhere(versions)):
-            custody.elsewhere[path], custody.others[path] = away.commit, list(origins)
-            return
-        kept = custody.files[path] = now if now in origins else min(origins)  # the same choice in every clone
-        custody.others[path] = [data for data in dict.fromkeys(content.values()) if data != kept]
-        altered = [
-            version.commit
-            for version in versions
-            if version.commit in self.history.here
-            and (content[version] not in origins if version.new else version.folder == self.folder)
-        ]
-        if second := [version for data, version in origins.items() if not _same_act(path, data, kept)]:
-            self.found["made-twice"].append(_Finding(path, origins[kept], second[0].commit))
-        elif now != kept:
-            finding = _Finding(path, origins[kept], altered[-1] if altered else None)
-            self.found["removed" if now is None else "changed"].append(finding)
-        elif self.contents.get(self.history.committed.get(self.folder + path, "")) != kept:
-            custody.uncommitted.append(path)
-        elif altered:
-            self.found["restored"].append(_Finding(path, origins[kept], altered[0]))
+        doubtful = {path: self._oldest_first(versions[path]) for path in versions if not self._is_undisturbed(path)}
+        blobs = {version.new for path in doubtful for version in doubtful[path] if version.new}
+        self.contents = {blob: lf(data) for blob, data in history.contents(blobs).items()}
+        self.originals = self._originals_of_deleted_files(doubtful)
+        self.order = CommitOrder(history, self._commits_to_order(doubtful))
+        for path in doubtful:
+            self._trace(path, doubtful[path])
 
-    def report(self) -> None:
+    def _oldest_first(self, versions: list[Version]) -> list[Version]:
+        return sorted(versions, key=lambda version: self.history.rank[version.commit])
+
+    def _is_undisturbed(self, path: str) -> bool:
+        """Whether the tree, HEAD and every commit agree on a file. A move of the study is no change."""
+        blob = self.blobs.get(path)
+        if blob is None or blob != self.history.committed.get(self.folder + path):
+            return False
+        for version in self.ownership.versions[path]:
+            if version.new != blob and (version.new or version.folder == self.folder):
+                return False
+        return True
+
+    def _originals_of_deleted_files(self, doubtful: Versions) -> dict[bytes, list[str]]:
+        """For each content of a deleted file that the tree has at another path, the commits that put it there."""
+        deleted = doubtful.keys() - self.files.keys()
+        wanted = {self.contents.get(version.new) for path in deleted for version in doubtful[path]}
+        originals = {}
+        if wanted:
+            for path, data in self.files.items():
+                if data in wanted:
+                    versions = self.ownership.versions.get(path, ())
+                    originals[data] = [version.commit for version in versions if version.new == self.blobs[path]]
+        return originals
+
+    def _commits_to_order(self, doubtful: Versions) -> list[str]:
+        commits = [commit for commits in self.originals.values() for commit in commits]
+        for versions in doubtful.values():
+            if len({version.new for version in versions if version.new}) > 1:
+                commits += [version.commit for version in versions]
+        return commits
+
+    def _was_litter(self, written: Mapping[Version, bytes]) -> bool:
+        """Whether a deleted file never held evidence, or only a later copy of some that is still here."""
+        for version, data in written.items():
+            # Stops: copying a failure to a stray name first, so that the real one looks like the copy.
+            is_later_copy = self.order.is_after(version.commit, self.originals.get(data, ()))
+            if not is_later_copy and holds_evidence(data):
+                return False
+        return True
+
+    def _first_contents(self, written: Mapping[Version, bytes]) -> dict[bytes, Version]:
+        """Each content that no other content came before. There are several if branches made the file apart."""
+        firsts: dict[bytes, Version] = {}
+        for version, data in written.items():
+            rivals = [other.commit for other in written if written[other] != data]
+            if data not in firsts and not self.order.is_after(version.commit, rivals):
+                firsts[data] = version
+        return firsts
+
+    def _trace(self, path: str, versions: list[Version]) -> None:
+        """Settles one doubtful path: its first content, its other contents, and any breach."""
         custody = self.custody
-        for code in ("made-twice", "removed", "changed"):
-            groups: dict[tuple[str, tuple[str, ...]], list[_Finding]] = defaultdict(list)
-            for finding in sorted(self.found[code], key=lambda finding: finding.path):
-                slot = layout.slot_of(finding.path)
-                groups[slot.protocol, tuple(slot.stages)].append(finding)
-            custody.violations += [
-                self.violation(code, protocol, list(stages), each) for (protocol, stages), each in groups.items()
-            ]
-        if restored := self.found["restored"]:
-            told = listed(f"{finding.path} (in commit {str(finding.culprit)[:10]})" for finding in restored)
-            message = f"Evidence was changed or removed, and is back to its first content: {told}."
-            custody.disclosures.append(Disclosure(code="restored", message=message))
-        if custody.elsewhere:
-            shortest = sorted(custody.elsewhere, key=len)
-            told = listed(f"{path} (commit {custody.elsewhere[path][:10]})" for path in shortest)
-            message = f"Evidence is on another branch, worktree or copy of the study, and not merged here: {told}."
-            custody.disclosures.append(Disclosure(code="elsewhere", message=message))
+        present = self.files.get(path)
+        written = {version: self.contents.get(version.new, b"") for version in versions if version.new}
+        if present is None and self._was_litter(written):
+            return
+        firsts = self._first_contents(written)
+        unmerged = self.ownership.only_elsewhere(versions) if present is None else None
+        if unmerged:
+            custody.elsewhere[path] = unmerged.commit
+            custody.others[path] = list(firsts)
+            return
 
-    def violation(self, code: str, protocol: str, stages: list[str], findings: list[_Finding]) -> Violation:
-        paths, (_, source, culprit) = [finding.path for finding in findings], findings[0]
-        if code == "made-twice":
-            what, remedy = (
-                f"made twice, with different contents, in commits {source.commit[:10]} and {str(culprit)[:10]}",
-                "",
-            )
-        else:
-            unseen = (
-                "in the work tree"
-                if source.commit in self.history.here
-                else "by a reset, a rewrite or a deleted branch"
-            )
-            what = (
-                f"{code} {f'in commit {culprit[:10]}' if culprit else unseen}; "
-                f"first recorded in commit {source.commit[:10]}"
-            )
-            remedy = f"Restore it with `{self.restoring(findings)}`, and commit that."
-        return Violation.of(
-            f"evidence-{code}",
-            protocol,
-            stages,
-            paths,
-            f"{listed(paths, 3)}: {what}.",
-            remedy,
-            culprit or source.commit,
-        )
+        # Without a first content in the tree, the least is taken, so that every clone makes the same choice.
+        first = present if present is not None and present in firsts else min(firsts)
+        custody.files[path] = first
+        custody.others[path] = [data for data in dict.fromkeys(written.values()) if data != first]
 
-    def restoring(self, findings: list[_Finding]) -> str:
-        by_source: dict[Version, list[str]] = defaultdict(list)
-        for path, source, _ in findings:
-            by_source[source._replace(old="", new="")].append(path)
-        return " && ".join(
-            self.custody.restoring(
-                source, paths if len(paths) < 5 else sorted({path.rpartition("/")[0] for path in paths})
-            )
-            for source, paths in by_source.items()
-        )
+        kind = kinds.place_of(path).kind
+        assert kind is not None
+        rivals = [version for data, version in firsts.items() if not is_same_act(kind, data, first)]
+        alterations = self._alterations(versions, written, firsts)
+        in_head = self.contents.get(self.history.committed.get(self.folder + path, ""))
+        if rivals:
+            custody.breaches.append(Breach(path, "made-twice", firsts[first], rivals[0].commit))
+        elif present != first:
+            last = alterations[-1] if alterations else None
+            custody.breaches.append(Breach(path, "removed" if present is None else "changed", firsts[first], last))
+        elif in_head != first:
+            custody.uncommitted.append(path)
+        elif alterations:
+            custody.breaches.append(Breach(path, "restored", firsts[first], alterations[0]))
 
-
-def _same_act(path: str, one: bytes, other: bytes) -> bool:
-    """Two people who freeze or open the very same thing have done one thing. What follows from it names its hash."""
-    harmless = layout.slot_of(path).kind in ("lock", "opening")
-    return one == other or (harmless and _HINTS.sub(b"", one) == _HINTS.sub(b"", other))
+    def _alterations(
+        self, versions: list[Version], written: Mapping[Version, bytes], firsts: Collection[bytes]
+    ) -> list[str]:
+        """The commits of this branch that edited a file, or removed it from this folder."""
+        commits = []
+        for version in versions:
+            is_edit = bool(version.new) and written[version] not in firsts
+            is_removal = not version.new and version.folder == self.folder
+            if (is_edit or is_removal) and version.commit in self.history.here:
+                commits.append(version.commit)
+        return commits

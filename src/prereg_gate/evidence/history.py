@@ -1,20 +1,12 @@
-"""What git's history says of evidence. Order comes from ancestry, never from dates."""
+"""What git's history says of evidence, as plain values. Order comes from ancestry, never from dates."""
 
 from __future__ import annotations
 
 import hashlib
-import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
-
-_EVIDENCE = re.compile(
-    r"""(?:^|/)(gates/[^/]+/(?:
-        (?:(?:notes|rehearsals|timestamps|[^/]+/records|[^/]+/attempts)/)?[^/]+ | [^/]+/(?:opening|values)
-    )\.json)$""",
-    re.VERBOSE,
-)
 
 
 class Change(NamedTuple):
@@ -26,70 +18,88 @@ class Change(NamedTuple):
     new: str
 
 
-@dataclass
+@dataclass(frozen=True)
 class History:
-    head: str
-    parents: Mapping[str, Sequence[str]]
+    """The commits of every ref, and what they did to evidence. With no arguments, it is the history of nothing."""
+
+    head: str = ""
+    parents: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Every commit of every ref, children first."""
-    pinned_only: Collection[str]
+    pinned_only: Collection[str] = ()
     """Commits that no branch, tag or worktree holds any more."""
-    changes: Sequence[Change]
+    changes: Sequence[Change] = ()
     """Of evidence, in any folder of the repository."""
-    committed: Mapping[str, str]
-    """The evidence in HEAD."""
-    read: Callable[[Iterable[str]], Mapping[str, bytes]]
+    committed: Mapping[str, str] = field(default_factory=dict)
+    """Git's id of each file of evidence in HEAD, by its path from the repository's root."""
+    contents: Callable[[Iterable[str]], Mapping[str, bytes]] = lambda _: {}
+    """Looks up contents by git's id. An id has one content for ever, so this is as good as a table."""
     since: str = ""
     """A commit that the auditor has seen before. What it held must be here, wherever it is now."""
     held_then: Collection[str] = ()
+    """The paths of the evidence in `since`."""
 
     @cached_property
     def here(self) -> set[str]:
         """HEAD and its ancestors."""
-        return self._with_ancestors(self.head)
+        return self._with_ancestors({self.head})
 
     @cached_property
     def owed(self) -> set[str]:
         """The commits whose evidence must be here."""
-        return self._with_ancestors(self.head, self.since) if self.since else self.here
+        return self._with_ancestors({self.head, self.since}) if self.since else self.here
 
-    def _with_ancestors(self, *tips: str) -> set[str]:
-        found = set(tips)
+    def _with_ancestors(self, tips: set[str]) -> set[str]:
+        commits = set(tips)
         for commit, parents in self.parents.items():
-            if commit in found:
-                found.update(parents)
-        return found
+            if commit in commits:
+                commits.update(parents)
+        return commits
 
     @cached_property
     def rank(self) -> dict[str, int]:
-        """A parent's is lower than its child's."""
+        """A number for each commit, which is lower for a parent than for its child."""
         return {commit: -index for index, commit in enumerate(self.parents)}
 
     def blob_id(self, data: bytes) -> str:
+        """The id that git would give this content."""
         digest = hashlib.sha256 if len(self.head) == 64 else hashlib.sha1
         return digest(b"blob %d\0%b" % (len(data), data)).hexdigest()
 
 
-class Ancestry:
-    """Answers, after one pass over history, whether any of some marked commits comes before another."""
+class CommitOrder:
+    """Says whether any commit comes before or after some marked ones.
+
+    Each marked commit has a bit. One pass over history gives every commit the bits of its ancestors, and one more
+    those of its descendants, so the number of questions does not matter.
+    """
 
     def __init__(self, history: History, marked: Iterable[str]) -> None:
+        self._history = history
         self._bits = {commit: 1 << index for index, commit in enumerate(dict.fromkeys(marked))}
-        self._before: dict[str, int] = {}
-        for commit in reversed(list(history.parents)) if self._bits else ():
+
+    def is_after(self, commit: str, marked: Iterable[str]) -> bool:
+        """Whether one of the marked commits is an ancestor of `commit`."""
+        return any(self._ancestors.get(commit, 0) & self._bits[other] for other in marked)
+
+    def is_before(self, commit: str, marked: str) -> bool:
+        """Whether `commit` is an ancestor of the marked commit."""
+        return bool(self._descendants.get(commit, 0) & self._bits[marked])
+
+    @cached_property
+    def _ancestors(self) -> dict[str, int]:
+        masks: dict[str, int] = {}
+        for commit in reversed(list(self._history.parents)):
             mask = 0
-            for parent in history.parents[commit]:
-                mask |= self._before.get(parent, 0) | self._bits.get(parent, 0)
-            self._before[commit] = mask
+            for parent in self._history.parents[commit]:
+                mask |= masks.get(parent, 0) | self._bits.get(parent, 0)
+            masks[commit] = mask
+        return masks
 
-    def precedes(self, earlier: Iterable[str], commit: str) -> bool:
-        return any(self._before.get(commit, 0) & self._bits[each] for each in earlier)
-
-
-def lf(data: bytes) -> bytes:
-    return data.replace(b"\r\n", b"\n") if b"\r" in data else data
-
-
-def study_of(path: str) -> tuple[str, str]:
-    """A path from the repository's root, as its study's folder and the path inside that; empty if it is no evidence."""
-    found = _EVIDENCE.search(path)
-    return (path[: found.start(1)], found[1]) if found else ("", "")
+    @cached_property
+    def _descendants(self) -> dict[str, int]:
+        masks: dict[str, int] = {}
+        for commit, parents in self._history.parents.items():
+            mask = masks.get(commit, 0) | self._bits.get(commit, 0)
+            for parent in parents:
+                masks[parent] = masks.get(parent, 0) | mask
+        return masks

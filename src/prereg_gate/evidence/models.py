@@ -1,18 +1,14 @@
-"""The files under gates/. Commit ids and times in them are hints; only hashes are relied on."""
+"""The files under gates/, field by field. Commit ids and times in them are hints; only hashes are relied on."""
 
 from __future__ import annotations
 
-import hashlib
-import re
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import ConfigDict, Field
 
 from .. import __version__
 from ..base import Model
-from ..engine.result import Levels, Result
-from ..errors import InvalidError, NotNowError
-from ..records.documents import parse_json
+from ..engine.result import Disclosure, Levels, Result, Verdict
 
 Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 Hashes = Annotated[dict[str, str], Field(description="The SHA-256 of each path, relative to the study.")]
@@ -28,17 +24,26 @@ EVERY_STAGE = "*"
 TOOL = f"prereg-gate {__version__}"
 
 
-class Critical(Model):
+class Stored(Model):
+    """A stored document. Unknown fields are kept, so a later release can add one that decides nothing."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class Critical(Stored):
+    """Student's critical value, kept so that no version of a library can move a frozen bound."""
+
     df: int
     level: float = Field(description="One-sided.")
     value: float
 
 
-class Lock(Model):
+class Lock(Stored):
     """What `gate freeze` writes."""
 
-    format: Literal["lock/1"] = "lock/1"
+    format: str
     protocol: str
+    revision: int = Field(1, ge=1, description="Of the language. The rules keep the meaning that they had in it.")
     time: str
     commit: str
     tool: str
@@ -57,15 +62,17 @@ class Lock(Model):
     text: str = Field(description="The protocol.")
 
 
-class Code(Model):
+class TrackedFiles(Stored):
     """The tracked files at the freeze, by their paths from the repository's root."""
 
-    format: Literal["code/1"] = "code/1"
+    format: str
     files: dict[str, str] = Field(description="Git's id of each file's content.")
 
 
-class Opening(Model):
-    format: Literal["opening/1"] = "opening/1"
+class Opening(Stored):
+    """The start of a stage that `gate` runs. From here on, its units are touched."""
+
+    format: str
     protocol: str
     stage: str
     time: str
@@ -74,8 +81,10 @@ class Opening(Model):
     seen: Seen
 
 
-class Provenance(Model):
-    format: Literal["record/1"] = "record/1"
+class Provenance(Stored):
+    """Where a record comes from. Its `lock`, `opening` and `gates` are the stamp that ties it to one stage."""
+
+    format: str
     protocol: str
     stage: str
     parameters: dict[str, Any] = Field(description="As the runner got them.")
@@ -90,7 +99,7 @@ class Provenance(Model):
     code_changed: list[str] = Field(description="Tracked files that differed from the freeze during the run.")
 
 
-class Record(Model):
+class Record(Stored):
     """One run that `gate` made."""
 
     factors: Levels
@@ -99,10 +108,10 @@ class Record(Model):
     provenance: Provenance
 
 
-class Attempt(Model):
+class Attempt(Stored):
     """A run that started and left no record."""
 
-    format: Literal["attempt/1"] = "attempt/1"
+    format: str
     id: str
     run: int = Field(ge=0)
     opening: Sha256
@@ -111,16 +120,16 @@ class Attempt(Model):
     reason: str
 
 
-class Values(Model):
+class Values(Stored):
     """The values that an imported stage's rules use, each metric in the order of the plan."""
 
-    format: Literal["values/1"] = "values/1"
+    format: str
     code_changed: list[str]
     values: dict[str, list[Any]]
 
 
-class Gate(Result):
-    """What `gate check` writes."""
+class GateContext(Model):
+    """What a gate says of the study at the time of its verdict."""
 
     time: str
     commit: str
@@ -133,7 +142,45 @@ class Gate(Result):
     sources: Hashes = {}
 
 
+class Gate(GateContext, Result):
+    """What `gate check` writes and prints: a decision, its explanation, and the state of the study."""
+
+    model_config = Stored.model_config
+
+
+class RuleDecision(Stored):
+    """What was decided of one check or validity rule."""
+
+    passed: bool
+    observed: float | bool | str | None
+    threshold: float | bool | str | None = None
+
+
+class ReportedDecision(Stored):
+    """What a reported rule came to. Later stages may use it."""
+
+    observed: Any
+
+
+class StoredGate(GateContext, Stored):
+    """A gate as the verifier reads it. Its explanation is never read, so any release may word that as it likes."""
+
+    format: str
+    protocol: str
+    stage: str
+    verdict: Verdict
+    checks: dict[str, RuleDecision]
+    validity: dict[str, RuleDecision]
+    fail_only_if: RuleDecision | None = None
+    reported: dict[str, ReportedDecision]
+    excluded: list[int | float | str] = []
+    selected: Levels | None = None
+    disclosures: list[Disclosure] = []
+
+
 class Violation(Model):
+    """A breach of the record, as the audit prints it and as a note owns up to it."""
+
     id: str
     code: str
     message: str
@@ -143,39 +190,15 @@ class Violation(Model):
     files: list[str]
     commit: str | None = None
 
-    @classmethod
-    def of(
-        cls,
-        code: str,
-        protocol: str,
-        stages: list[str],
-        files: list[str],
-        message: str,
-        remedy: str,
-        commit: str | None = None,
-    ) -> Violation:
-        """The id depends on nothing that a rebase, a clone or a later verdict would change."""
-        name = hashlib.sha256("\0".join([code, protocol, *sorted(files)]).encode(errors="replace")).hexdigest()[:10]
-        own_up = f'own up to it: `gate note {protocol} "what happened" --acknowledge {name}`'
-        cost = " What it touches then counts as not passed." if stages else ""
-        remedy = f"{remedy} Or {own_up}.{cost}" if remedy else f"This cannot be undone, so {own_up}.{cost}"
-        return cls(
-            id=name,
-            code=code,
-            message=message,
-            remedy=remedy,
-            protocol=protocol,
-            stages=stages,
-            files=files[:100],
-            commit=commit,
-        )
-
     def touches(self, protocol: str, stage: str) -> bool:
+        """Whether this stage cannot count as passed because of it."""
         return self.protocol == protocol and (stage in self.stages or EVERY_STAGE in self.stages)
 
 
-class Note(Model):
-    format: Literal["note/1"] = "note/1"
+class Note(Stored):
+    """A deviation that was logged, and any violations that it owns up to."""
+
+    format: str
     protocol: str
     time: str
     text: str
@@ -183,8 +206,10 @@ class Note(Model):
     acknowledges: list[Violation]
 
 
-class Withdrawal(Model):
-    format: Literal["withdrawal/1"] = "withdrawal/1"
+class Withdrawal(Stored):
+    """The end of a protocol that was given up."""
+
+    format: str
     protocol: str
     time: str
     reason: str
@@ -194,10 +219,10 @@ class Withdrawal(Model):
     seen: Seen
 
 
-class Rehearsal(Model):
+class Rehearsal(Stored):
     """Levels and seeds that were run or read during development."""
 
-    format: Literal["rehearsal/1"] = "rehearsal/1"
+    format: str
     protocol: str
     stage: str
     time: str
@@ -208,32 +233,9 @@ class Rehearsal(Model):
     seen: Seen
 
 
-class Timestamp(Model):
-    format: Literal["timestamp/1"] = "timestamp/1"
+class Timestamp(Stored):
+    """An authority's proof that a lock or a gate existed by some time."""
+
+    format: str
     of: str = Field(description="The lock or the gate. The token is over its LF form.")
     token: str = Field(description="The authority's RFC 3161 response, in base64.")
-
-
-M = TypeVar("M", bound=Model)
-
-
-def encode(model: Model, compact: bool = False) -> bytes:
-    return model.model_dump_json(indent=None if compact else 2).encode() + b"\n"
-
-
-def decode(kind: type[M], path: str, data: bytes) -> M:
-    document = parse_json(path, data.decode(errors="replace"))
-    try:
-        return kind.model_validate({"format": None, **document} if isinstance(document, dict) else document)
-    except ValidationError as error:
-        first = error.errors()[0]
-        if first["loc"] == ("format",) and re.fullmatch(r"\w+/(?!1$)\d+", str(first["input"])):
-            raise NotNowError(
-                "newer-format", f"{path} has the format {first['input']}, from a later release.", "Upgrade `gate`."
-            ) from None
-        where = ".".join(map(str, first["loc"]))
-        raise InvalidError("invalid-evidence", f"{path}: {where}: {first['msg']}.", "Restore the file.") from None
-
-
-def sha256(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()

@@ -4,116 +4,144 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from ..evidence import bindings, layout, rules
-from ..evidence.models import TOOL, Attempt, Provenance, Record, decode, encode
-from ..evidence.standing import Standing
+from ..evidence import kinds
+from ..evidence.custody import Custody
+from ..evidence.formats import decode, encode
+from ..evidence.models import TOOL, Attempt, Provenance, Record
+from ..evidence.stages import StageEvidence
 from ..repo.bound import observe
 from ..repo.clock import now
 from ..repo.git import Git
+from ..repo.trees import WorkTree
 from ..repo.worktree import CodeWatch
+from ..verifier.refusals import refuse_violations
+from ..verifier.rules.bound_files import accusations
 from .pool import Failure
 from .process import Launcher, RunError
 from .spool import Spool
-from .tickets import Ticket
+from .tickets import Ticket, names_in
 
 
-@dataclass
 class Maker:
-    git: Git
-    standing: Standing
-    commit: str
-    watch: CodeWatch
-    made: list[int] = field(default_factory=list)
-    ticket: Ticket | None = None
-    """Of the Slurm job that this process is."""
+    """Makes the records of one open stage, and leaves them in its spool."""
 
-    def __post_init__(self) -> None:
-        self.stage, self.spool = self.standing.stage, Spool(self.git, self.standing.stamp["opening"])
-        self.launcher = Launcher(self.stage, self.git.study.root, self.standing.parameters)
+    def __init__(self, git: Git, evidence: StageEvidence, custody: Custody, commit: str, watch: CodeWatch) -> None:
+        self.git = git
+        self.evidence = evidence
+        self.stage = evidence.stage
+        self.spool = Spool(git, evidence.stamp["opening"])
+        self.launcher = Launcher(self.stage, git.study.root, evidence.parameters)
+        self.made: list[int] = []
+        self.ticket: Ticket | None = None
+        """Of the Slurm job that this process is."""
+        self._custody = custody
+        self._commit = commit
+        self._watch = watch
 
     def prepare(self) -> None:
-        """Bytecode caches are not bound, so those of bound modules are dropped and not trusted."""
+        """Makes sure that a run can start, before any attempt is spent."""
         self.launcher.require_program()
         self.spool.logs.mkdir(parents=True, exist_ok=True)
-        for folder in {path.rpartition("/")[0] for path in self.standing.frozen.lock.bindings if path.endswith(".py")}:
-            for cache in Path(self.git.study.real(f"{folder or '.'}/__pycache__")).glob("*.pyc"):
+        # Stops: planting bytecode, which Python would run in place of a bound module.
+        modules = [path for path in self.evidence.locked.lock.bindings if path.endswith(".py")]
+        for folder in {path.rpartition("/")[0] or "." for path in modules}:
+            for cache in Path(self.git.study.real(f"{folder}/__pycache__")).glob("*.pyc"):
                 cache.unlink(missing_ok=True)
 
     def has_record(self, run: int) -> bool:
-        path = layout.record(self.stage, run)
+        """Whether a run has its record, committed or not."""
+        path = kinds.record_path(self.stage, run)
         return self.spool.path(path).exists() or (self.git.study.root / path).exists()
 
+    def missing(self) -> list[int]:
+        """The runs that have no record yet."""
+        unrecorded = (run for run in range(self.stage.plan.size) if run not in self.evidence.runs.records)
+        return [run for run in unrecorded if not self.has_record(run)]
+
     def failures(self, run: int) -> int:
-        """Counted afresh, because other processes try runs and collect them too."""
+        """How often a run has failed. It is counted afresh, because other processes try runs and collect them too."""
+        any_attempt = kinds.attempt_path(self.stage.ref, run, "")
         outcomes = {}
-        for folder in (self.spool.folder, self.git.study.root / f"gates/{self.stage.ref}"):
-            with suppress(FileNotFoundError):
-                for name in (name for name in os.listdir(folder / "attempts") if name.startswith(f"{run:04}-")):
+        for folder in (self.spool.path(any_attempt).parent, (self.git.study.root / any_attempt).parent):
+            for name in names_in(folder):
+                if kinds.run_number(name) == run:
                     with suppress(FileNotFoundError):
-                        outcomes[name] = decode(Attempt, name, (folder / "attempts" / name).read_bytes()).outcome
-        return sum(outcome == "failed" for outcome in outcomes.values())
+                        outcomes[name] = decode(kinds.ATTEMPT, name, (folder / name).read_bytes()).outcome
+        return list(outcomes.values()).count("failed")
 
     def is_due(self, run: int) -> bool:
-        closers = (layout.gate(self.stage.ref), layout.withdrawal(self.stage.ref.protocol))
-        closed = any((self.git.study.root / path).exists() for path in closers)
-        promised = self.spool.tickets.of(run) != self.ticket
-        return (
-            not closed and not promised and not self.has_record(run) and self.failures(run) < self.stage.runner.attempts
-        )
+        """Whether this process may start a run now."""
+        closers = (self.evidence.gate_path, kinds.WITHDRAWAL.path(self.stage.ref.protocol))
+        if any((self.git.study.root / path).exists() for path in closers):
+            return False
+        if self.spool.tickets.of(run) != self.ticket:
+            return False
+        # Stops: making a record a second time, or trying until a run comes out well.
+        return not self.has_record(run) and self.failures(run) < self.stage.runner.attempts
 
     def make(self, run: int) -> Failure | None:
-        """Does nothing if the run is made, used up, or in the hands of another process or job."""
-        with self.spool.claim(run) as ours:
-            return self._attempt(run) if ours and self.is_due(run) else None
+        """Makes one run. Does nothing if it is made, used up, or in the hands of another process or job."""
+        with self.spool.claim(run) as is_ours:
+            return self._attempt(run) if is_ours and self.is_due(run) else None
 
     def _attempt(self, run: int) -> Failure | None:
-        name, began, changed = os.urandom(4).hex(), time.monotonic(), self.watch.changed()
+        began = time.monotonic()
+        changed_before = self._watch.changed()
+        # Stops: killing a run that looks bad. The start is on disk first, and only a record replaces it.
         start = Attempt(
-            id=name,
+            format=kinds.ATTEMPT.format,
+            id=os.urandom(4).hex(),
             run=run,
-            opening=self.standing.stamp["opening"],
+            opening=self.evidence.stamp["opening"],
             time=now(),
             outcome="interrupted",
             reason="interrupted",
         )
-        path, log = layout.attempt(self.stage.ref, run, name), self.spool.logs / f"{run:04}-{name}.log"
-
-        def give_up(reason: str, outcome: str = "failed") -> None:
-            self.spool.put(path, encode(start.model_copy(update={"outcome": outcome, "reason": reason})))
-
-        self.spool.put(path, encode(start))
+        self._note(start)
+        log = self.spool.logs / f"{run:04}-{start.id}.log"
         try:
             metrics = self.launcher.execute(run, log)
         except RunError as error:
-            give_up(error.reason, "interrupted" if error.interrupted else "failed")
+            outcome = "interrupted" if error.interrupted else "failed"
+            self._note(start.model_copy(update={"outcome": outcome, "reason": error.reason}))
             return Failure(run, error, log)
-        self._recheck_bindings(give_up)
-        provenance = Provenance(
-            **self.standing.stamp,
-            **self.stage.ref._asdict(),
-            parameters=dict(self.launcher.parameters),
-            tool=TOOL,
-            commit=self.commit,
-            attempt=name,
-            time=start.time,
-            seconds=round(time.monotonic() - began, 3),
-            code_changed=sorted({*changed, *self.watch.changed()}),
-        )
-        factors = self.stage.plan[run]
-        made = Record(factors=factors, seeds=self.stage.seeds_of(factors), metrics=metrics, provenance=provenance)
-        self.spool.put(layout.record(self.stage, run), encode(made), durable=True)
-        self.spool.path(path).unlink(missing_ok=True)
+        self._require_bound_files(start)
+
+        record = self._record(start, metrics, time.monotonic() - began, {*changed_before, *self._watch.changed()})
+        self.spool.put(kinds.record_path(self.stage, run), encode(record), durable=True)
+        self.spool.path(kinds.attempt_path(self.stage.ref, run, start.id)).unlink(missing_ok=True)
         self.made.append(run)
         return None
 
-    def _recheck_bindings(self, give_up: Callable[[str], None]) -> None:
-        seen = observe(self.git.study, self.standing.frozen, everything=True)
-        if not seen.intact:
-            give_up("a bound file changed during the run")
-            seen.missing += seen.absent
-            rules.refuse(list(bindings.violations(self.standing.frozen, seen, [self.stage.name])))
+    def _note(self, attempt: Attempt) -> None:
+        self.spool.put(kinds.attempt_path(self.stage.ref, attempt.run, attempt.id), encode(attempt))
+
+    def _require_bound_files(self, start: Attempt) -> None:
+        """Stops: editing a bound file once `gate` has looked, or having the run do it."""
+        locked = self.evidence.locked
+        bound = observe(WorkTree(self.git.study.root), locked, everything=True)
+        if not bound.intact:
+            self._note(start.model_copy(update={"outcome": "failed", "reason": "a bound file changed during the run"}))
+            bound = bound._replace(missing=[*bound.missing, *bound.absent])
+            breaches = accusations(locked, bound, [self.stage.name], self._custody)
+            refuse_violations([breach.as_violation() for breach in breaches])
+
+    def _record(self, start: Attempt, metrics: dict[str, Any], seconds: float, code_changed: set[str]) -> Record:
+        provenance = Provenance(
+            format=kinds.RECORD.format,
+            **self.evidence.stamp,
+            **self.stage.ref._asdict(),
+            parameters=dict(self.launcher.parameters),
+            tool=TOOL,
+            commit=self._commit,
+            attempt=start.id,
+            time=start.time,
+            seconds=round(seconds, 3),
+            code_changed=sorted(code_changed),
+        )
+        factors = self.stage.plan[start.run]
+        return Record(factors=factors, seeds=self.stage.seeds_of(factors), metrics=metrics, provenance=provenance)

@@ -34,8 +34,6 @@ class Failure:
                 lines.append(f"  Its log: {self.log}")
         return "\n".join(lines)
 
-    told = describe  # TRANSITIONAL
-
 
 def cores() -> int:
     """Counts the cores that this process may use. In a scheduler's job, those are fewer than the machine has."""

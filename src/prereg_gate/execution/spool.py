@@ -10,10 +10,10 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from ..evidence import layout
-from ..evidence.history import lf
-from ..evidence.models import sha256
+from ..evidence import kinds
+from ..evidence.formats import lf, sha256
 from ..repo.commit import record
 from ..repo.git import Git
 from ..repo.study import write_whole
@@ -22,19 +22,23 @@ from .tickets import Tickets, names_in
 
 
 class Spool:
+    """What the runs of one opening have left."""
+
     def __init__(self, git: Git, opening: str) -> None:
         self.folder = git.private / "spool" / opening[:20]
         self.logs = git.private / "logs" / opening[:20]
         self.tickets = Tickets(self.folder / "tickets")
 
     def path(self, evidence: str) -> Path:
+        """Where a file of evidence waits."""
         return self.folder.joinpath(*evidence.split("/")[-2:])
 
     def put(self, evidence: str, data: bytes, durable: bool = False) -> None:
+        """Leaves a file of evidence here."""
         write_whole(self.path(evidence), data, durable)
 
     def names(self, kind: str) -> list[str]:
-        """Of `records`, `attempts` or `claims`."""
+        """The files in one folder: `records`, `attempts` or `claims`."""
         return names_in(self.folder / kind)
 
     @contextmanager
@@ -53,14 +57,19 @@ class Spool:
         finally:
             lock.release()
 
+    def started(self) -> set[int]:
+        """The runs that have a start here."""
+        runs = map(kinds.run_number, self.names("attempts"))
+        return {run for run in runs if run is not None}
+
     def claimed(self) -> set[int]:
         """The runs that have started, and that a living process still holds."""
-        found = set()
-        for run in {run for name in self.names("attempts") if (run := layout.run_of(name)) is not None}:
-            with self.claim(run, patience=0) as free:
-                if not free:
-                    found.add(run)
-        return found
+        held = set()
+        for run in self.started():
+            with self.claim(run, patience=0) as is_free:
+                if not is_free:
+                    held.add(run)
+        return held
 
     def under_way(self) -> set[int]:
         """Those, and the runs of Slurm jobs that are queued or running. An error if Slurm cannot say."""
@@ -72,8 +81,18 @@ class Spool:
             shutil.rmtree(self.folder, ignore_errors=True)
 
 
-def _busy(spool: Spool, started: set[int]) -> set[int]:
-    """A start stays in the spool for as long as its job may be alive."""
+class _Finished(NamedTuple):
+    """A spooled file that no run is writing any more."""
+
+    file: Path
+    path: str
+    """Its place under gates/."""
+    data: bytes | None
+    """None if there is nothing to commit, and the file is only to be cleared away."""
+
+
+def _busy_runs(spool: Spool, started: set[int]) -> set[int]:
+    """The started runs whose job or process may be alive."""
     try:
         tickets = spool.tickets.survey(started).live
     except UnreachableError:
@@ -81,24 +100,36 @@ def _busy(spool: Spool, started: set[int]) -> set[int]:
     return {ticket.run for ticket in tickets} | spool.claimed()
 
 
-def _finished(git: Git, spool: Spool, stage: str) -> Iterator[tuple[Path, str, bytes | None]]:
-    """Each spooled file that no run is writing any more, its place under gates/, and what to put there."""
+def _finished(git: Git, spool: Spool, stage_folder: str) -> Iterator[_Finished]:
+    """The records, and then the starts that no record replaced."""
     starts = spool.names("attempts")
-    started = {run for name in starts if (run := layout.run_of(name)) is not None}
-    busy, succeeded = _busy(spool, started), set()
+    started = spool.started()
+    busy = _busy_runs(spool, started)
+    succeeded = set()
     for name in spool.names("records"):
-        source, path = spool.folder / "records" / name, f"{stage}/records/{name}"
-        data, present = source.read_bytes(), git.study.read(path)
-        if layout.run_of(name) in started:
+        file = spool.folder / "records" / name
+        data = file.read_bytes()
+        if kinds.run_number(name) in started:
             succeeded.add(json.loads(data)["provenance"]["attempt"])
-        if present is not None and lf(present) != data:  # made here, and by someone whose work was merged meanwhile
-            path, present = path.replace(".json", f".again-{sha256(data)[:8]}.json"), None
-        yield source, path, data if present is None else None
-    for name in (name for name in starts if layout.run_of(name) not in busy):
-        source, path = spool.folder / "attempts" / name, f"{stage}/attempts/{name}"
+        path = f"{stage_folder}/records/{name}"
+        committed = git.study.read(path)
+        if committed is None:
+            yield _Finished(file, path, data)
+        elif lf(committed) == data:
+            yield _Finished(file, path, None)
+        else:
+            # Stops: losing one of two results for a run, when a colleague's was merged in the meantime.
+            yield _Finished(file, f"{path.removesuffix('.json')}.again-{sha256(data)[:8]}.json", data)
+
+    for name in starts:
+        if kinds.run_number(name) in busy:
+            continue
+        file = spool.folder / "attempts" / name
+        path = f"{stage_folder}/attempts/{name}"
         with suppress(FileNotFoundError):
-            data = source.read_bytes()
-            yield source, path, None if json.loads(data)["id"] in succeeded or git.study.is_file(path) else data
+            data = file.read_bytes()
+            is_settled = json.loads(data)["id"] in succeeded or git.study.is_file(path)
+            yield _Finished(file, path, None if is_settled else data)
 
 
 def has_records(git: Git) -> bool:
@@ -108,13 +139,16 @@ def has_records(git: Git) -> bool:
 
 def collect(git: Git) -> None:
     """Commits what the runs of this study's open stages have left. Call this inside `writing`."""
-    if not any(git.private.glob("spool/*/[ar]*/*.json")):
+    if not has_records(git) and not any(git.private.glob("spool/*/attempts/*.json")):
         return
-    for opening in sorted(git.study.root.glob("gates/*/*/opening.json")):
-        stage = opening.parent.relative_to(git.study.root).as_posix()
-        spool = Spool(git, sha256(lf(git.study.read(f"{stage}/opening.json") or b"")))
-        found = list(_finished(git, spool, stage))
-        if files := {path: data for _, path, data in found if data is not None}:
-            record(git, files, f"record runs of {stage.removeprefix('gates/')}")
-        for source, _, _ in reversed(found):
-            source.unlink(missing_ok=True)
+    for opening in sorted(git.study.root.glob(kinds.OPENING.path("*", "*"))):
+        path = opening.relative_to(git.study.root).as_posix()
+        stage_folder = path.rpartition("/")[0]
+        spool = Spool(git, sha256(lf(git.study.read(path) or b"")))
+        finished = list(_finished(git, spool, stage_folder))
+        files = {item.path: item.data for item in finished if item.data is not None}
+        if files:
+            record(git, files, f"record runs of {stage_folder.removeprefix('gates/')}")
+        # Starts go first. A start that outlived its record here would count as an interruption.
+        for item in reversed(finished):
+            item.file.unlink(missing_ok=True)

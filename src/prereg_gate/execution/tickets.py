@@ -75,8 +75,6 @@ class Ticket:
             return None
         return new_ticket
 
-    moved = move_to  # TRANSITIONAL
-
     def revoke(self) -> None:
         """Frees the run. Does nothing if the ticket has moved on since it was seen."""
         self.path.unlink(missing_ok=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from .details import Comparison, Constant, Given, Metric, Pick, Planned, Relation
 
@@ -154,14 +154,6 @@ class Node:
     def relations(self) -> tuple[Relation, ...]:
         """The relations between the arguments if the node is a comparison, and otherwise none."""
         return self.detail.relations if isinstance(self.detail, Comparison) else ()
-
-    @property
-    def op(self) -> str:  # TRANSITIONAL: the columns of `operation`, and `relations`
-        return self.operation.name
-
-    @property
-    def options(self) -> dict[str, Any]:  # TRANSITIONAL: `Rules.stages_read`
-        return {"stage": self.detail.stage} if isinstance(self.detail, Given) and self.detail.stage else {}
 
 
 def walk(roots: Iterable[Node]) -> Iterator[Node]:

@@ -15,7 +15,6 @@ class Faults:
     def __init__(self, faults: list[Fault], prefix: str = "") -> None:
         self._faults = faults
         self.prefix = prefix
-        self.found = faults  # TRANSITIONAL
 
     def __iter__(self) -> Iterator[Fault]:
         return iter(self._faults)

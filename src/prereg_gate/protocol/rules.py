@@ -12,7 +12,7 @@ from ..language.compiler import compile_rule
 from ..language.details import Bound, Given
 from ..language.functions import FUNCTIONS
 from ..language.needs import Need, needs_of
-from ..language.nodes import Axis, Kind, Node, RuleError, as_kind, walk
+from ..language.nodes import Node, RuleError, as_kind, walk
 from ..language.operators import GIVEN
 from ..language.scope import Scope
 from .capacity.tables import Capacity
@@ -84,10 +84,6 @@ class Rules:
         """Returns the degrees of freedom and the level of each t bound, if no unit is excluded."""
         bounds = [node.detail for node in walk(self.roots) if isinstance(node.detail, Bound)]
         return {(bound.units - 1, bound.level) for bound in bounds if bound.method.has_planned_critical}
-
-
-def kind_of(axis: Axis) -> Kind:  # TRANSITIONAL: `axis.kind`
-    return axis.kind
 
 
 Role = Callable[[Node], Node]

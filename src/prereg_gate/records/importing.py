@@ -53,10 +53,8 @@ def import_known_records(stage: Stage, files_of: Callable[[Source], Sequence[Fil
     return import_records(stage, [(source, files_of(source)) for source in stage.sources if source.known], [])
 
 
-def import_rows(stage: Stage, rows: Sequence[Any], others: Sequence[Grid] | None) -> StageArrays:
+def import_rows(stage: Stage, rows: Sequence[Any], others: Sequence[Grid]) -> StageArrays:
     """Takes rows in memory for a verdict. A reading option applies where the rows have not been through it already."""
-    if others is None:  # TRANSITIONAL
-        return pick_rows(stage, rows)
     sheet = sheet_of("rows", rows, _row_index)
     reader = SourceReader(stage, _source_for_rows(stage, rows[0] if rows else {}), stage.rules.needs, _schema_of(stage))
     reader.rows.add("rows", sheet)
@@ -227,15 +225,3 @@ def _group(reader: SourceReader, planned: RowLevels) -> RecordGroup:
         as_object=lambda index: all_rows.as_object(int(rows[index])),
         paths=[all_rows.paths[file] for file in all_rows.files_of(rows)],
     )
-
-
-def import_files(  # TRANSITIONAL
-    stage: Stage, sources: SourceFiles, others: Sequence[Grid] | None, metrics: bool = True, unique: bool = False
-) -> StageArrays:
-    if not metrics:
-        [(source, [file])] = sources
-        paths = [file.path] if holds_records(stage, source, file) else []
-        return StageArrays(stage, [RecordGroup.of({}, str)._replace(paths=paths)])
-    if others is not None:
-        return import_records(stage, sources, others)
-    return pick_records(stage, sources) if unique else find_records(stage, sources)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import UnreadableRecordError, listed
-from ..language.evaluator import Evaluator
+from ..language.context import EvalContext
 from ..language.needs import Need
 from ..language.nodes import Level, Node
 from ..language.values import Value
@@ -77,7 +77,7 @@ def ruled_out(source: Source, levels: Mapping[str, str]) -> bool:
 def _evaluate_by_row(where: Node, columns: Mapping[str, Value]) -> Floats:
     """Returns 1, 0 or NaN for each row: true, false or unknown."""
     batch_of_one = {name: value.map(lambda array: array[None]) for name, value in columns.items()}
-    return np.asarray(Evaluator(batch_of_one).value(where).data[0])
+    return np.asarray(EvalContext(batch_of_one).value(where).data[0])
 
 
 def _fit_a_float(levels: Sequence[Level]) -> bool:

@@ -14,7 +14,7 @@ from ..language.values import Value
 from ..protocol.design import Layout
 from ..protocol.factors import label
 from ..protocol.stage import Stage
-from ..stats.ties import Indices, Truths
+from ..stats.ties import Indices
 from .cells import ABSENT, CellError, Cells, to_value
 from .objects import Columns
 
@@ -72,10 +72,6 @@ class StageArrays:
     def recorded(self) -> Layout:
         """The stage's layout, with only those cells present that have a record."""
         return self.stage.layout.with_only(group.positions for group in self.groups)
-
-    @property
-    def present(self) -> Truths:  # TRANSITIONAL
-        return self.recorded.mask.flatten()
 
     @property
     def has_duplicates(self) -> bool:

@@ -11,7 +11,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from ..evidence.history import lf
+from ..evidence.formats import lf
 from .study import SMALL, OutsideError, Study
 
 CHUNK = 1 << 20  # bytes of a large file that are read at a time

@@ -6,6 +6,7 @@ passed on to people.
 
 from __future__ import annotations
 
+import copy
 import os
 import shutil
 import tempfile
@@ -139,10 +140,6 @@ def join_with_nul(paths: Iterable[str]) -> bytes:
     return os.fsencode("".join(f"{path}\0" for path in paths))
 
 
-fields = split_at_nul  # TRANSITIONAL
-joined = join_with_nul  # TRANSITIONAL
-
-
 def _has_repository(folder: Path) -> bool:
     """Tells whether `folder` has a `.git` of its own. In a linked worktree or a submodule, that is a file."""
     return os.path.isfile(folder / ".git") or os.path.lexists(folder / ".git" / "HEAD")
@@ -183,6 +180,13 @@ class Git:
     def __call__(self, *words: str, feed: bytes | None = None, accept: tuple[int, ...] = (0,)) -> bytes:
         """Runs one git command at the repository's root, as `run_git` does."""
         return run_git(self.top, *words, feed=feed, accept=accept)
+
+    def at(self, folder: str) -> Git:
+        """Returns the same repository, for a study in another folder. That need not exist in the work tree."""
+        other = copy.copy(self)
+        other.study = Study(self.top / folder)
+        other.prefix = folder
+        return other
 
     def resolve(self, revision: str) -> str:
         """Returns the id of the commit that `revision` names, or "" if it names none."""

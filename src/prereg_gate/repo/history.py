@@ -7,72 +7,106 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 
 from ..errors import InvalidError, NotNowError
-from ..evidence.history import Change, History, study_of
-from .git import Git, fields
+from ..evidence.history import Change, History
+from ..evidence.kinds import split_repository_path
+from .git import Git, split_at_nul
+
+_MOST_PATHSPECS = 100
+_EVERYTHING = ":(top)"
 
 
-def read_history(git: Git, since: str | None = None) -> History:
+def require_whole_history(git: Git) -> None:
+    """Stops: hiding a failure in the commits that a clone lacks."""
     if git.shallow:
         raise NotNowError(
             "shallow-clone",
             "This is a shallow clone, and evidence could be hidden in the history that it lacks.",
             "Run `git fetch --unshallow` (in GitHub Actions, check out with `fetch-depth: 0`).",
         )
-    head, then = git.resolve("HEAD"), git.resolve(since) if since is not None else ""
-    if since is not None and not then:
+
+
+def read_history(git: Git, head: str, since: str | None = None) -> History:
+    """What every ref did to evidence, as seen from the commit `head`. `since` is a revision that was reviewed."""
+    reviewed = "" if since is None else git.resolve(since)
+    if since is not None and not reviewed:
         raise InvalidError("usage", f"`{since}` is not a commit here.", "Fetch it first: `git fetch origin REV`.")
-    tips = ("--exclude=refs/stash", "--all", *filter(None, [then]), "--")
-    parents = {
-        commit: rest
-        for commit, *rest in map(str.split, git("rev-list", "--topo-order", "--parents", *tips).decode().splitlines())
-    }
-    pinned = git("rev-list", "--glob=refs/gate", "--not", "--exclude=refs/gate/*", *tips).decode().split()
+
+    tips = ["--exclude=refs/stash", "--all", *filter(None, [head, reviewed]), "--"]
+    parents = {}
+    for line in git("rev-list", "--topo-order", "--parents", *tips).decode().splitlines():
+        commit, *rest = line.split()
+        parents[commit] = rest
+    pinned_only = git("rev-list", "--glob=refs/gate", "--not", "--exclude=refs/gate/*", *tips).decode().split()
+
     changes = changes_of(git, parents, ["*gates/*.json"])
-    samples = {change.path.rpartition("/")[0]: change.path for change in changes}.values()
-    folders = sorted(f"{folder}gates" for folder in {git.prefix, *(study_of(path)[0] for path in samples)})
-    committed, held_then = (dict(git.tree(commit, folders)) if commit and changes else {} for commit in (head, then))
-    return History(head, parents, set(pinned), changes, committed, git.blobs, then, held_then)
+    folders = sorted(f"{folder}gates" for folder in _study_folders(changes) | {git.prefix})
+    return History(
+        head=head,
+        parents=parents,
+        pinned_only=set(pinned_only),
+        changes=changes,
+        committed=dict(git.tree(head, folders)) if head and changes else {},
+        contents=git.blobs,
+        since=reviewed,
+        held_then=dict(git.tree(reviewed, folders)) if reviewed else {},
+    )
+
+
+def _study_folders(changes: Sequence[Change]) -> set[str]:
+    """Every folder that ever held evidence."""
+    splits = (split_repository_path(path) for path in {change.path for change in changes if change.new})
+    return {split[0] for split in splits if split}
 
 
 def changes_of(git: Git, commits: Iterable[str], pathspecs: Sequence[str]) -> list[Change]:
-    """A merge is held against each of its parents, so nothing hides inside one."""
+    """What these commits did to the paths. A merge is held against each of its parents, so nothing hides inside one."""
     feed = "".join(f"{commit}\n" for commit in commits).encode()
     if not feed or not pathspecs:
         return []
     options = ("--stdin", "-r", "-m", "--root", "--raw", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=all")
-    found, commit, items = [], "", iter(fields(git("diff-tree", *options, "--", *pathspecs, feed=feed)))
-    for item in items:
-        if item[0] == ":":
-            _, _, old, new, status = item.split(" ")
-            found.append(Change(commit, next(items), "" if status == "A" else old, "" if status == "D" else new))
-        else:
-            commit = item
-    return found
+    # The output is a commit's id, and then for each file ":<modes> <old> <new> <status>" and its path.
+    fields = iter(split_at_nul(git("diff-tree", *options, "--", *pathspecs, feed=feed)))
+    changes = []
+    commit = ""
+    for field in fields:
+        if field[0] != ":":
+            commit = field
+            continue
+        _, _, old, new, status = field.split(" ")
+        changes.append(Change(commit, next(fields), "" if status == "A" else old, "" if status == "D" else new))
+    return changes
 
 
-def under(git: Git, bases: Iterable[str]) -> list[str]:
+def pathspecs_under(git: Git, bases: Iterable[str]) -> list[str]:
     """Pathspecs that cover these files and folders of the study; their common folders, if they are many."""
     paths = {git.from_top(base).rstrip("/") for base in bases}
-    while len(paths) > 100:
+    while len(paths) > _MOST_PATHSPECS:
         paths = {path.rpartition("/")[0] for path in paths}
-    return [":(top)"] if {"", "."} & paths else [f":(top,literal){path}" for path in sorted(paths)]
+    if "" in paths or "." in paths:
+        return [_EVERYTHING]
+    return [f":(top,literal){path}" for path in sorted(paths)]
 
 
-def matching(git: Git, globs: Iterable[str]) -> list[str]:
+def pathspecs_matching(git: Git, globs: Iterable[str]) -> list[str]:
     """Pathspecs for paths of the study in which only `*` is special."""
-    return [":(top)" + re.sub(r"([][?\\])", r"\\\1", git.from_top(glob)) for glob in globs]
+    return [_EVERYTHING + re.sub(r"([][?\\])", r"\\\1", git.from_top(glob)) for glob in globs]
 
 
-def contents_ever(git: Git, commits: Iterable[str], pathspecs: Sequence[str]) -> list[tuple[str, str]]:
-    """Each path from the study, with the id of each content that it ever had."""
-    changes = changes_of(git, commits, pathspecs)
-    return list(dict.fromkeys((git.from_study(change.path), change.new) for change in changes if change.new))
-
-
-def held_before(git: Git, commits: Sequence[str], blobs: Collection[str]) -> dict[str, str]:
-    """Those of `blobs` that these commits or their ancestors had, each with a name that it had."""
+def first_sightings(git: Git, tips: Collection[str], blobs: Collection[str]) -> dict[str, tuple[str, str]]:
+    """For each of `blobs` that these commits or their ancestors had, the oldest such commit and its name there."""
     feed = "".join(f"{blob}\n" for blob in blobs).encode()
-    if not commits or not feed or b" blob " not in git("cat-file", "--batch-check", "--buffer", feed=feed):
+    if not tips or not feed:
         return {}
-    lines = (line.partition(" ") for line in os.fsdecode(git("rev-list", "--objects", *commits, "--")).splitlines())
-    return {blob: name for blob, _, name in lines if blob in blobs}
+    # Listing every object of a large history is slow, and needless if git has none of these contents.
+    if b" blob " not in git("cat-file", "--batch-check", "--buffer", feed=feed):
+        return {}
+    listing = git("rev-list", "--objects", "--in-commit-order", "--topo-order", "--reverse", *tips, "--")
+    sightings = {}
+    commit = ""
+    for line in os.fsdecode(listing).splitlines():
+        object_id, is_named, name = line.partition(" ")
+        if not is_named:
+            commit = object_id
+        elif object_id in blobs:
+            sightings[object_id] = (commit, name)
+    return sightings

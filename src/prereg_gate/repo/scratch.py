@@ -8,41 +8,54 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
 
 from ..errors import NotNowError, listed
-from ..evidence.archive import Frozen
+from ..evidence.store import LockedProtocol
 from .bound import observe
 from .git import Git, run_git
 from .study import Study
+from .trees import WorkTree
 from .worktree import CodeWatch
 
 
 def rebuild(
-    git: Git, folder: Path, commit: str, frozen: Frozen, watch: Callable[[Git], CodeWatch], excused: Collection[str]
+    git: Git,
+    folder: Path,
+    commit: str,
+    locked: LockedProtocol,
+    watch_of: Callable[[Git], CodeWatch],
+    excused: Collection[str],
 ) -> tuple[Study, list[str]]:
-    """`commit`, with each file put back as it was at the freeze, except those that the record says had changed.
+    """Checks out `commit`, with each file put back as it was at the freeze, except the `excused` ones.
 
-    Unbound files whose frozen content is in no commit, as after a squash, are left out and named.
+    Unbound files whose frozen content is in no commit, as after a squash, are left out and returned.
     """
     run_git(folder, "clone", "--quiet", "--shared", "--no-checkout", "--", str(git.top), ".")
     run_git(folder, "checkout", "--quiet", "--detach", commit)
-    root = Path(Study(folder).real(git.prefix if (folder / git.prefix / "protocols").is_dir() else frozen.lock.folder))
+    prefix = git.prefix if (folder / git.prefix / "protocols").is_dir() else locked.lock.folder
+    root = Path(Study(folder).real(prefix))
     root.mkdir(parents=True, exist_ok=True)
-    study = Study(root)
-    scratch = watch(Git(study))
-    odd = {path: blob for path, blob in scratch.differences().items() if path not in excused}
-    seen = observe(study, frozen, everything=True)
-    unlike = [*seen.changed, *seen.missing, *seen.absent]
-    _borrow(git.study, study, unlike)
-    odd |= {
-        path: blob for path in unlike if (blob := scratch.frozen.get(posixpath.normpath(frozen.lock.folder + path)))
-    }
-    contents = git.blobs(blob for blob in odd.values() if blob and blob.isalnum())
-    _put_back(
-        study, {path: contents.get(blob or "") for path, blob in odd.items() if blob in contents or path not in unlike}
-    )
-    seen = observe(study, frozen, everything=True)
-    if lacking := [*seen.changed, *seen.missing, *seen.absent]:
+    study = WorkTree(root)
+
+    watch = watch_of(Git(study))
+    wanted = {path: blob for path, blob in watch.differences().items() if path not in excused}
+    bound = _not_as_frozen(study, locked)
+    _borrow(git.study, study, bound)
+    for path in bound:
+        blob = watch.frozen.get(posixpath.normpath(locked.lock.folder + path))
+        if blob:
+            wanted[path] = blob
+    contents = git.blobs(blob for blob in wanted.values() if blob and blob.isalnum())
+    settable = {path: blob for path, blob in wanted.items() if blob in contents or path not in bound}
+    _put_back(study, {path: contents.get(blob or "") for path, blob in settable.items()})
+
+    lacking = _not_as_frozen(study, locked)
+    if lacking:
         raise NotNowError("code-lost", f"the frozen content of {listed(lacking, 4)} is not here", "Fetch it.")
-    return study, sorted(path for path, blob in odd.items() if blob and blob not in contents and path not in unlike)
+    return study, sorted(path for path, blob in settable.items() if blob and blob not in contents)
+
+
+def _not_as_frozen(study: WorkTree, locked: LockedProtocol) -> list[str]:
+    bound = observe(study, locked, everything=True)
+    return [*bound.changed, *bound.missing, *bound.absent]
 
 
 def _put_back(study: Study, files: Mapping[str, bytes | None]) -> None:

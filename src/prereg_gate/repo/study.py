@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ..errors import InvalidError
-from ..evidence.history import lf
-from ..evidence.layout import is_evidence
+from ..evidence.formats import lf
+from ..evidence.kinds import is_evidence
 
 SMALL = 1 << 15  # a file of fewer bytes than this is read in one call
 # A link is followed only after it has been checked, and a named pipe must not make a command wait for ever.

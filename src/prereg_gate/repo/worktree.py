@@ -7,10 +7,11 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 
 from ..errors import NotNowError, listed
-from ..evidence.history import study_of
-from ..evidence.layout import slot_of
-from .git import Git, fields, joined
+from ..evidence.kinds import marks_a_study, split_repository_path
+from .git import Git, join_with_nul, split_at_nul
 
+MOST_CHANGED = 100
+_LINK_MODE = "120000"
 _NOT_CODE = re.compile(
     r"""(?ix)
     \.(md|markdown|rst|adoc|org|tex|bib|bbl|sty|cls|bst|typ|pdf|html?|docx?|odt|rtf|pptx?|odp|key|epub|cff
@@ -23,55 +24,73 @@ _NOT_CODE = re.compile(
 )
 
 
-def _but_evidence(git: Git) -> tuple[str, ...]:
+def _all_but_evidence(git: Git) -> tuple[str, ...]:
     return "--", ":(top)", f":(top,exclude,literal){git.prefix}gates"
 
 
 def require_clean(git: Git) -> None:
+    """Raises if a tracked file has changes that are not committed."""
     options = ("--porcelain", "-z", "--no-renames", "--untracked-files=no", "--ignore-submodules=none")
-    if dirty := [git.from_study(line[3:]) for line in fields(git("status", *options, *_but_evidence(git)))]:
-        raise NotNowError(
-            "uncommitted-work", f"Tracked files have uncommitted changes: {listed(dirty)}.", "Commit or stash them."
-        )
+    lines = split_at_nul(git("status", *options, *_all_but_evidence(git)))
+    if lines:
+        paths = listed(git.from_study(line[3:]) for line in lines)
+        message = f"Tracked files have uncommitted changes: {paths}."
+        raise NotNowError("uncommitted-work", message, "Commit or stash them.")
 
 
 def tracked(git: Git, submodules: bool) -> set[str]:
-    """From the repository's root."""
-    return set(fields(git("ls-files", "-z", *(["--recurse-submodules"] if submodules else []))))
+    """The tracked files, by their paths from the repository's root."""
+    options = ["--recurse-submodules"] if submodules else []
+    return set(split_at_nul(git("ls-files", "-z", *options)))
 
 
 def ignored(git: Git, paths: Iterable[str]) -> set[str]:
-    feed = joined(f"./{path}" for path in paths)
-    found = fields(git("check-ignore", "-z", "--stdin", "--no-index", feed=feed, accept=(0, 1))) if feed else []
-    return {path.removeprefix("./") for path in found}
+    """Those of some paths from the root that git is told to ignore."""
+    feed = join_with_nul(f"./{path}" for path in paths)
+    if not feed:
+        return set()
+    output = git("check-ignore", "-z", "--stdin", "--no-index", feed=feed, accept=(0, 1))
+    return {path.removeprefix("./") for path in split_at_nul(output)}
 
 
 def _code_among(paths: Collection[str]) -> list[str]:
-    """A folder named gates holds evidence only if a lock or a rehearsal is in it."""
-    homes = {path: study_of(path) for path in paths if "gates/" in path}
-    studies = {home for home, path in homes.values() if path and slot_of(path).kind in ("lock", "rehearsal")}
-    evidence = {path for path, (home, inside) in homes.items() if inside and home in studies}
-    return [path for path in paths if path not in evidence and ("prompt" in path.lower() or not _NOT_CODE.search(path))]
+    """Leaves out documents, and the evidence of every study."""
+    evidence = {path: split for path in paths if (split := split_repository_path(path))}
+    studies = {folder for folder, inside in evidence.values() if marks_a_study(inside)}
+    code = []
+    for path in paths:
+        is_evidence = path in evidence and evidence[path][0] in studies
+        if not is_evidence and ("prompt" in path.lower() or not _NOT_CODE.search(path)):
+            code.append(path)
+    return code
 
 
 def code_files(git: Git) -> dict[str, str]:
     """Git's id for the present content of each tracked file that could be code, by its path from the root."""
-    doubtful = set(fields(git("diff-files", "--name-only", "-z", "--ignore-submodules=none", *_but_evidence(git))))
-    lines = (line.partition("\t") for line in fields(git("ls-files", "-z", "--stage", "-v", *_but_evidence(git))))
-    index, found = {path: header for header, _, path in lines}, {}
+    but_evidence = _all_but_evidence(git)
+    modified = set(split_at_nul(git("diff-files", "--name-only", "-z", "--ignore-submodules=none", *but_evidence)))
+    index = {}
+    for line in split_at_nul(git("ls-files", "-z", "--stage", "-v", *but_evidence)):
+        header, _, path = line.partition("\t")
+        index[path] = header
+
+    blobs = {}
+    to_hash = []
     for path in _code_among(index):
-        flag, mode, found[path], _ = index[path].split(" ")
-        if mode == "120000" and os.path.islink(git.top / path):
-            found[path] = f"link to {os.readlink(git.top / path)}"
-            doubtful.discard(path)
-        elif flag != "H" and os.path.isfile(git.top / path):  # git was told not to look at it
-            doubtful.add(path)
-    files = [path for path in doubtful if path in found and "\n" not in path and os.path.isfile(git.top / path)]
-    found.update((path, "changed") for path in doubtful if path in found)
-    if files:
-        feed = os.fsencode("".join(f"./{path}\n" for path in files))
-        found.update(zip(files, git("hash-object", "--stdin-paths", feed=feed).decode().split(), strict=True))
-    return {printable(path): printable(blob) for path, blob in found.items()}
+        flag, mode, blob, _ = index[path].split(" ")
+        # Stops: telling git not to look at a file, and then editing it.
+        is_hidden = flag != "H" and os.path.isfile(git.top / path)
+        if mode == _LINK_MODE and os.path.islink(git.top / path):
+            blob = f"link to {os.readlink(git.top / path)}"
+        elif path in modified or is_hidden:
+            blob = "changed"
+            if "\n" not in path and os.path.isfile(git.top / path):
+                to_hash.append(path)
+        blobs[path] = blob
+    if to_hash:
+        feed = os.fsencode("".join(f"./{path}\n" for path in to_hash))
+        blobs.update(zip(to_hash, git("hash-object", "--stdin-paths", feed=feed).decode().split(), strict=True))
+    return {printable(path): printable(blob) for path, blob in blobs.items()}
 
 
 def printable(name: str) -> str:
@@ -83,36 +102,39 @@ class CodeWatch:
     """Names the tracked files that differ from a freeze. Git is asked again only after a file was touched."""
 
     def __init__(self, git: Git, frozen: Mapping[str, str], folder: str, exempt: Callable[[str, bool], bool]) -> None:
-        """`folder` is where the study was at the freeze. Its files may have moved with it."""
-        self.git, self.frozen, self.folder, self.exempt = git, frozen, folder, exempt
-        self._paths = [str(git.own_dir / "index")]
-        self._last: tuple[object, list[str]] = (None, [])
-
-    def _signature(self) -> list[tuple[int, int] | None]:
-        def stamp(path: str) -> tuple[int, int] | None:
-            try:
-                status = os.lstat(path)
-            except OSError:
-                return None
-            return status.st_ctime_ns, status.st_size
-
-        return [stamp(path) for path in self._paths]
+        """`folder` is where the study was at the freeze. `exempt` is asked of a path, and whether it is new."""
+        self.git = git
+        self.frozen = frozen
+        self._folder = folder
+        self._exempt = exempt
+        self._watched: list[str] = []
+        self._last_signature: object = None
+        self._last_answer: list[str] = []
 
     def differences(self) -> dict[str, str | None]:
         """Each file that differs, by its path from the study, with git's id of what the freeze had there."""
-        now, prefix = code_files(self.git), self.git.prefix
-        self._paths = [self._paths[0], *(f"{self.git.top}/{path}" for path in now)]
-
-        def followed(path: str) -> str:
-            moved = prefix + path.removeprefix(self.folder)
-            return moved if path.startswith(self.folder) and moved in now else path
-
-        then = {followed(path): blob for path, blob in self.frozen.items()}
-        odd = {self.git.from_study(path): then.get(path) for path in now | then if now.get(path) != then.get(path)}
-        return {path: blob for path, blob in odd.items() if not self.exempt(path, blob is None)}
+        now = code_files(self.git)
+        self._watched = [f"{self.git.top}/{path}" for path in now]
+        then = {}
+        for path, blob in self.frozen.items():
+            moved = self.git.prefix + path.removeprefix(self._folder)
+            then[moved if path.startswith(self._folder) and moved in now else path] = blob
+        paths = [path for path in now | then if now.get(path) != then.get(path)]
+        differing = {self.git.from_study(path): then.get(path) for path in paths}
+        return {path: blob for path, blob in differing.items() if not self._exempt(path, blob is None)}
 
     def changed(self) -> list[str]:
-        signature = self._signature()
-        if signature != self._last[0]:
-            self._last = signature, sorted(self.differences())[:100]
-        return self._last[1]
+        """The first of the files that differ."""
+        signature = [_signature(path) for path in (str(self.git.own_dir / "index"), *self._watched)]
+        if signature != self._last_signature:
+            self._last_answer = sorted(self.differences())[:MOST_CHANGED]
+            self._last_signature = signature
+        return self._last_answer
+
+
+def _signature(path: str) -> tuple[int, int] | None:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return None
+    return status.st_ctime_ns, status.st_size

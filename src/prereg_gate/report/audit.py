@@ -26,9 +26,9 @@ from .document import (
 from .text import moment
 
 if TYPE_CHECKING:
-    from ..evidence.audit import Audit
-    from ..evidence.milestones import Setback
     from ..evidence.models import Violation
+    from ..verifier.audit import Audit
+    from ..verifier.milestones import Setback
 
 _EVENT_WORDS = {"freeze": "frozen", "open": "opened", "withdrawal": "withdrawn", "rehearsal": "rehearsed"}
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..evidence import layout
-from ..evidence.progress import stage_status
+from ..evidence import kinds
+from ..verifier.status import stage_status
 
 if TYPE_CHECKING:
     from ..engine.result import Result
-    from ..evidence.audit import Audit
     from ..evidence.models import Lock, Note
-    from ..evidence.state import State
     from ..protocol.stage import Protocol, Stage
+    from ..verifier.audit import Audit
+    from ..verifier.state import State
 
 
 class StageEntry(NamedTuple):
@@ -59,7 +59,7 @@ class Contents:
         self.title = title
         self.audit = audit
         self.unreadable = unreadable
-        self.notes: list[Note] = list(state.notes.values()) if state else []
+        self.notes: list[Note] = list(state.evidence.notes.values()) if state else []
         self.protocols: list[ProtocolEntry] = []
         self.stages: list[StageEntry] = []
         for protocol in protocols:
@@ -82,10 +82,11 @@ class Contents:
 
 
 def _frozen_entry(state: State, protocol: Protocol) -> ProtocolEntry:
-    lock = state.frozen[protocol.id].lock
-    gate_paths = [layout.gate(standing.ref) for standing in state.of(protocol.id) if standing.judged]
-    evidence_hashes = {path: state.archive.sha(path) for path in [layout.lock(protocol.id), *gate_paths]}
-    withdrawal = state.withdrawals.get(protocol.id)
+    evidence = state.evidence
+    lock = evidence.locked[protocol.id].lock
+    gate_paths = [stage.gate_path for stage in evidence.stages_of(protocol.id) if stage.judged]
+    evidence_hashes = evidence.store.hashes([kinds.LOCK.path(protocol.id), *gate_paths])
+    withdrawal = evidence.withdrawals.get(protocol.id)
     return ProtocolEntry(
         protocol=protocol,
         sha=lock.bindings[protocol.path],
@@ -97,21 +98,16 @@ def _frozen_entry(state: State, protocol: Protocol) -> ProtocolEntry:
 
 
 def _stage_entry(state: State, stage: Stage) -> StageEntry:
-    standing = state.stages.get(stage.ref)
-    if standing and standing.result and _counts(state, stage, standing.result):
-        return StageEntry(stage, standing.result.verdict, result=standing.result)
-    if standing is None or standing.judged:
+    evidence = state.evidence.stages.get(stage.ref)
+    gate = state.gate(stage.ref)
+    # The report must never show a pass that the audit would not accept.
+    if gate and (gate.verdict != "pass" or state.passed(stage.ref)):
+        return StageEntry(stage, gate.verdict, result=gate)
+    if evidence is None or evidence.judged:
         return StageEntry(stage, "void", "It does not count, because a violation touches it.")
-    status = stage_status(state, standing)
+    status = stage_status(state, evidence)
     # Where to put the records is advice for the author, not for a reader.
     awaits_import = status.state == "open" and not stage.runs
     if awaits_import or not status.detail:
         return StageEntry(stage, status.state, "No verdict.")
     return StageEntry(stage, status.state, f"No verdict: {status.detail.rstrip('.')}.")
-
-
-def _counts(state: State, stage: Stage, result: Result) -> bool:
-    """Whether a result may be shown. The report must never show a pass that the audit would not accept."""
-    if result.verdict == "pass":
-        return state.passed(stage.ref)
-    return state.is_sound(stage.ref)

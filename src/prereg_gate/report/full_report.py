@@ -30,7 +30,7 @@ from .text import moment
 from .verdict import decision, headline, measurements, tally
 
 if TYPE_CHECKING:
-    from ..evidence.audit import Audit
+    from ..verifier.audit import Audit
     from .contents import Contents, ProtocolEntry, StageEntry
 
 

@@ -13,7 +13,7 @@ from .outcomes import comparison, failing_points
 from .text import safe
 
 if TYPE_CHECKING:
-    from ..evidence.audit import Audit
+    from ..verifier.audit import Audit
 
 
 class _Case(NamedTuple):

@@ -115,6 +115,6 @@ def _has_one_threshold(rule: Node) -> bool:
     """Whether no comparison in the rule has two sides that both vary by level."""
     for node in walk([rule]):
         varying_sides = [side for side in node.args if side.axes]
-        if node.op == "compare" and len(varying_sides) > 1:
+        if node.relations and len(varying_sides) > 1:
             return False
     return True

@@ -11,7 +11,7 @@ from .replies import next_step
 from .text import one_line
 
 if TYPE_CHECKING:
-    from ..evidence.progress import Status
+    from ..verifier.status import Status
 
 
 def status_report(status: Status) -> Iterator[Block]:

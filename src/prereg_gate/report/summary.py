@@ -13,7 +13,7 @@ from .replies import refusal
 from .verdict import verdict
 
 if TYPE_CHECKING:
-    from ..evidence.audit import Audit
+    from ..verifier.audit import Audit
 
 
 def summary(subject: Result | Audit | GateError) -> str:

@@ -58,9 +58,3 @@ def moment(time: str) -> str:
     """Shortens an ISO 8601 time to the minute."""
     zone = " UTC" if time.endswith(("Z", "+00:00")) else ""
     return time[:16].replace("T", " ") + zone
-
-
-def plain(blocks: Any) -> str:  # TRANSITIONAL: terminal.terminal
-    from .terminal import terminal
-
-    return terminal(blocks)

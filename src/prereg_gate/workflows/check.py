@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from ..errors import NotNowError, ViolationError, listed
-from ..evidence import layout, rules
-from ..evidence.models import TOOL, Gate, Values, encode, sha256
-from ..evidence.standing import Standing
-from ..evidence.state import State
+from ..engine.result import Result
+from ..errors import NotNowError, listed
+from ..evidence import kinds
+from ..evidence.formats import encode
+from ..evidence.models import TOOL, Gate, Values
+from ..evidence.stages import StageEvidence
 from ..execution.spool import Spool, has_records
 from ..records.cells import to_cells
+from ..repo import commit
 from ..repo.clock import now
-from ..repo.sources import existing_records
-from .intake import Intake, imported, imported_again
+from ..repo.facts import Reach
+from ..verifier.facts import Facts
+from ..verifier.refusals import refuse_added_violations, refuse_obstacles
+from ..verifier.rules.result_files import early_records
+from ..verifier.state import State
+from ..verifier.verify import verify
+from ..verifier.waiting import frozen_stage, require_committed, require_turn
+from .import_records import Records, import_again, import_anew
+from .timestamp import stamp_if_possible
 from .workspace import Workspace
 
 
-@dataclass
-class Judgement:
+class Judgement(NamedTuple):
     """A verdict that is not recorded yet, and so must not be shown."""
 
     gate: Gate
@@ -26,94 +34,95 @@ class Judgement:
 
 
 def check(workspace: Workspace, text: str) -> Gate:
+    """Judges a stage and records the verdict. If it has one already, verifies that and gives it again."""
     ref = workspace.ref(text)
-    if workspace.study.is_file(layout.gate(ref)) and not has_records(workspace.git):
-        state = workspace.settled_state(ref.protocol)
-        return _recorded(state, rules.standing_of(state, ref))
+    reach = Reach(ref.protocol, results_of=lambda stage: stage.ref == ref)
+    # To look at a verdict needs no write lock, so it works in a folder that is read-only.
+    if workspace.study.is_file(kinds.GATE.path(*ref)) and not has_records(workspace.git):
+        state = workspace.settled_state(reach)
+        return _recorded_gate(state, frozen_stage(state, ref))
+
     with workspace.writing():
-        state = workspace.state(ref.protocol)
-        standing = rules.standing_of(state, ref)
-        if standing.judged:
-            return _recorded(state, standing)
-        rules.refuse_spoilt(state, standing)
-        _refuse_early_records(workspace, state, standing)
-        rules.require_turn(state, standing)
-        return record(workspace, standing, judgement(workspace, state, standing))
+        state = workspace.state(reach)
+        stage = frozen_stage(state, ref)
+        if stage.judged:
+            return _recorded_gate(state, stage)
+        refuse_obstacles(state.obstacles_to(ref))
+        require_turn(state, stage)
+        require_idle(workspace, stage)
+        judgement = judge(workspace, state, stage)
+        record(workspace, stage, judgement)
+    return judgement.gate
 
 
-def _recorded(state: State, standing: Standing) -> Gate:
-    if standing.gate is None or not state.is_sound(standing.ref):
-        raise NotNowError(
-            "closed",
-            f"The verdict of {standing.ref} does not count: an acknowledged violation touches it.",
-            "Freeze a successor on fresh levels.",
-        )
-    rules.require_committed(state)
-    return standing.gate
+def _recorded_gate(state: State, stage: StageEvidence) -> Gate:
+    gate = state.gate(stage.ref)
+    if gate is None:
+        message = f"The verdict of {stage.ref} does not count: an acknowledged violation touches it."
+        raise NotNowError("closed", message, "Freeze a successor on fresh levels.")
+    require_committed(state)
+    return gate
 
 
-def record(workspace: Workspace, standing: Standing, made: Judgement) -> Gate:
-    workspace.record(made.files, f"judge {standing.ref}: {made.gate.verdict}")
-    if standing.frozen.protocol.spec.timestamp:
-        from .timestamps import stamp_if_possible
-
-        stamp_if_possible(
-            workspace, standing.frozen.protocol, layout.gate(standing.ref), made.files[layout.gate(standing.ref)]
-        )
-    if standing.opening:
-        Spool(workspace.git, standing.stamp["opening"]).discard()
-    return made.gate
-
-
-def _refuse_early_records(workspace: Workspace, state: State, standing: Standing) -> None:
-    waiting = [ref for ref in standing.stage.after if not state.passed(ref)]
-    if waiting and standing.ref not in state.closed:
-        for files in existing_records(workspace.git, workspace.history.parents, [standing.stage]).values():
-            raise ViolationError(
-                "early-records",
-                f"{standing.ref} has records before {listed(waiting)} has passed: {listed(files, 3)}.",
-                rules.successor_remedy(standing.ref.protocol),
-            )
-
-
-def require_idle(workspace: Workspace, standing: Standing) -> None:
-    if standing.opening and (busy := Spool(workspace.git, standing.stamp["opening"]).under_way()):
-        raise NotNowError(
-            "busy",
-            f"Run {listed(sorted(busy))} of {standing.ref} is still under way.",
+def require_idle(workspace: Workspace, stage: StageEvidence) -> None:
+    """Raises while a run of the stage is under way."""
+    busy = Spool(workspace.git, stage.stamp["opening"]).under_way() if stage.opening else set()
+    if busy:
+        raise commit.BusyError(
+            f"Run {listed(sorted(busy))} of {stage.ref} is still under way.",
             "Wait for it, or stop it. `gate status` shows any Slurm job, for `scancel`.",
         )
 
 
-def judgement(workspace: Workspace, state: State, standing: Standing) -> Judgement:
-    ref, maker, files, kept = standing.ref, standing.maker, {}, None
-    require_idle(workspace, standing)
-    if maker.stage.runs:
-        if not maker.exhausted:
-            maker.run_table(standing.stage).require_complete(f"Run `gate run {maker.ref}`.")
-        found = Intake(standing.columns())
-    else:
-        found = (imported if maker is standing else imported_again)(workspace, state, standing)
-        cells = {name: to_cells(value) for name, value in found.columns.items()}
-        kept = Values.model_construct(code_changed=found.code_changed, values=cells)
-        files[layout.values(ref)] = encode(kept, compact=True)
-    result = standing.derive(found.columns, kept)
-    later = [
-        each.stage
-        for each in state.stages.values()
-        if ref in each.earlier and not each.judged and each.ref not in state.closed
-    ]
-    context = [*found.disclosures, *state.ledger.disclosures(standing.frozen.protocol, standing.stage)]
-    gate = Gate.model_construct(
-        **dict(result.model_copy(update={"disclosures": [*result.disclosures, *context]})),
-        tool=TOOL,
-        witnessed=state.witnessed,
+def judge(workspace: Workspace, state: State, stage: StageEvidence) -> Judgement:
+    """Builds a stage's gate, and has the verifier look at it as the audit later will."""
+    records = _records(workspace, state, stage)
+    result = stage.derive(records.columns)
+    facts = state.facts
+    if not stage.maker.stage.runs:
+        cells = {name: to_cells(column) for name, column in records.columns.items()}
+        values = Values.model_construct(format=kinds.VALUES.format, code_changed=records.code_changed, values=cells)
+        facts = facts.adding({kinds.VALUES.path(*stage.ref): values})
+
+    gate = _gate(facts, facts.evidence.stages[stage.ref], result, records.sources)
+    proposed = verify(facts.adding({stage.gate_path: gate}, {stage.ref: result}))
+    refuse_added_violations(state, proposed)
+    gate = gate.model_copy(update={"disclosures": proposed.disclosures_of(stage.ref)})
+    return Judgement(gate, facts.evidence.proposed_files | {stage.gate_path: encode(gate)})
+
+
+def _records(workspace: Workspace, state: State, stage: StageEvidence) -> Records:
+    """The stage's complete records, from wherever they come."""
+    maker = stage.maker
+    if not maker.stage.runs:
+        return import_anew(workspace, state, stage) if maker is stage else import_again(workspace, stage)
+    if not maker.exhausted:
+        maker.run_arrays(stage.stage).require_complete(f"Run `gate run {maker.ref}`.")
+    return Records(stage.columns(), {}, [])
+
+
+def _gate(facts: Facts, stage: StageEvidence, result: Result, sources: dict[str, str]) -> Gate:
+    """A result, with the state of the study in which it was reached."""
+    evidence = facts.evidence
+    later = [other for other in evidence.stages.values() if stage.ref in other.earlier]
+    waiting = [other for other in later if not other.judged and other.ref not in evidence.closed]
+    return Gate.model_construct(
+        **dict(result),
         time=now(),
-        commit=workspace.history.head,
-        seen=state.seen,
-        early=existing_records(workspace.git, workspace.history.parents, later),
-        bindings=standing.bindings | state.verdicts,
-        evidence=standing.evidence | {path: sha256(data) for path, data in files.items()},
-        sources=found.sources,
+        commit=facts.head,
+        tool=TOOL,
+        seen=evidence.seen,
+        witnessed=evidence.witnessed,
+        early=early_records(facts, waiting),
+        bindings=stage.bindings | evidence.verdict_hashes,
+        evidence=stage.hashes,
+        sources=sources,
     )
-    return Judgement(gate, {**files, layout.gate(ref): encode(gate)})
+
+
+def record(workspace: Workspace, stage: StageEvidence, judgement: Judgement) -> None:
+    """Commits a verdict, and then does what can wait until it is safe."""
+    commit.record(workspace.git, judgement.files, f"judge {stage.ref}: {judgement.gate.verdict}")
+    stamp_if_possible(workspace, stage.locked.protocol, stage.gate_path, judgement.files[stage.gate_path])
+    if stage.opening:
+        Spool(workspace.git, stage.stamp["opening"]).discard()

@@ -5,19 +5,21 @@ from __future__ import annotations
 import shutil
 import time
 from collections.abc import Mapping
-from importlib.util import find_spec
 from pathlib import Path
 
 from ..errors import NotNowError, StoppedError
-from ..evidence.state import State
 from ..execution import slurm
+from ..execution.arrays import Submission
 from ..execution.attempt import Maker
 from ..execution.pool import Failure
 from ..execution.process import RunError, last_lines
 from ..execution.resources import load_resources
 from ..execution.tickets import ENDED, RUNNING, Survey, Ticket, Tickets
+from ..repo.commit import BusyError
+from ..repo.facts import Reach
 from ..report.progress import progress
-from .run import Runs, make_one, maker_of, missing, opened, require_made, runnable, summary, summary_so_far
+from ..verifier.state import State
+from .run import Runs, make_one, maker_of, opened, require_made, runnable, summary, summary_so_far
 from .workspace import Workspace
 
 OUTAGE = 300  # seconds of silence from Slurm after which `gate` stops waiting
@@ -25,12 +27,9 @@ SETTLING = 60  # seconds that a job waits for a command that is committing
 
 
 def _cluster() -> slurm.Cluster:
-    if not find_spec("submitit"):
-        raise NotNowError("no-submitit", "`--on slurm` needs submitit.", "Run `pip install submitit`.")
-    if not (shutil.which("sbatch") and shutil.which("srun")):
-        raise NotNowError(
-            "no-slurm", "`sbatch` or `srun` is not on the PATH.", "Run this on a login node, or leave out `--on slurm`."
-        )
+    if not shutil.which("sbatch"):
+        remedy = "Run this on a login node, or leave out `--on slurm`."
+        raise NotNowError("no-slurm", "`sbatch` is not on the PATH.", remedy)
     cluster = slurm.cluster()
     if not cluster.array_limit:
         raise NotNowError(
@@ -44,25 +43,27 @@ def run_on_slurm(
 ) -> Runs:
     """Submits the runs that are missing and not under way."""
     ref = workspace.ref(text)
-    runnable(workspace, workspace.settled_state(ref.protocol), ref)
-    resources, cluster = load_resources(settings or workspace.git.private / "slurm.toml", options), _cluster()
-    from ..execution.arrays import Submission
-
-    maker = opened(workspace, ref, here=False)
+    runnable(workspace, workspace.settled_state(Reach(ref.protocol)), ref)
+    resources = load_resources(settings or workspace.git.private / "slurm.toml", options)
+    cluster = _cluster()
+    maker = opened(workspace, ref, runs_here=False)
     submission = Submission(maker, cluster, resources, keep_going)
     with workspace.writing():
         maker.spool.tickets.sweep()
-        submission.submit(missing(maker))
+        submission.submit(maker.missing())
     survey = maker.spool.tickets.survey()
     if wait or not survey.live:
         _finish(workspace, maker, _wait(maker, survey))
-    left = len(missing(maker))
+    left = len(maker.missing())
     more = {"next": "gate status", "jobs": survey.jobs} if left else {}
     return summary(maker, left).model_copy(update={"submitted": submission.submitted, **more})
 
 
 def _wait(maker: Maker, survey: Survey) -> Survey:
-    tickets, began, left = maker.spool.tickets, time.monotonic(), len(survey.live)
+    """Waits until no job is left. The pauses grow, so that a long wait is no burden on Slurm."""
+    tickets = maker.spool.tickets
+    began = time.monotonic()
+    left = len(survey.live)
     try:
         with progress(f"Waiting for Slurm to run {maker.stage.ref}", left) as advance:
             while survey.live:
@@ -80,6 +81,7 @@ def _wait(maker: Maker, survey: Survey) -> Survey:
 
 
 def _next_survey(tickets: Tickets, pause: float) -> Survey:
+    """Asks Slurm after a pause, and again for a while if it does not answer."""
     deadline = time.monotonic() + OUTAGE
     while True:
         time.sleep(pause)
@@ -92,19 +94,22 @@ def _next_survey(tickets: Tickets, pause: float) -> Survey:
 
 
 def _finish(workspace: Workspace, maker: Maker, survey: Survey) -> None:
+    """Commits the records, and raises if some are missing."""
     ref = maker.stage.ref
     with workspace.writing():  # commits what the jobs left
-        if not (left := missing(maker)):
+        left = maker.missing()
+        if not left:
             return
-        runnable(workspace, workspace.state(ref.protocol), ref)  # what made the jobs refuse, if it still holds
+        runnable(workspace, workspace.state(Reach(ref.protocol)), ref)  # what made the jobs refuse, if it still holds
     error = RunError("its Slurm job ended without a record")
-    failures = [Failure(each.run, error, each.log(maker.spool.logs)) for each in survey.over if each.run in left]
+    lost = [ticket for ticket in survey.over if ticket.run in left]
+    failures = [Failure(ticket.run, error, ticket.log(maker.spool.logs)) for ticket in lost]
     require_made(maker, left, failures, " --on slurm")
 
 
 def run_job(workspace: Workspace, text: str, path: Path, keep_going: bool) -> Runs:
     """One task of an array. Whatever happens, its ticket says afterwards that it is over."""
-    ticket = Ticket.at(path).moved(RUNNING)
+    ticket = Ticket.at(path).move_to(RUNNING)
     if ticket is None:
         raise NotNowError(
             "called-off", "This job was called off, or has started before. It runs nothing.", "See `gate status`."
@@ -118,14 +123,15 @@ def run_job(workspace: Workspace, text: str, path: Path, keep_going: bool) -> Ru
         ticket.revoke()
         return summary_so_far(maker)
     finally:
-        ticket.moved(ENDED)
+        ticket.move_to(ENDED)
 
 
 def _maker_for(workspace: Workspace, text: str, ticket: Ticket) -> Maker:
+    """Makes all the checks of `gate run` again, since the job may start days after it was submitted."""
     ref = workspace.ref(text)
     state = _settled(workspace, ref.protocol)
-    standing = runnable(workspace, state, ref)
-    maker = maker_of(workspace, state, standing) if standing.opening else None
+    stage = runnable(workspace, state, ref)
+    maker = maker_of(workspace, state, ref) if stage.opening else None
     if maker is None or maker.spool.tickets.of(ticket.run) != ticket:
         raise NotNowError(
             "not-open",
@@ -142,8 +148,8 @@ def _settled(workspace: Workspace, protocol: str) -> State:
     deadline = time.monotonic() + SETTLING
     while True:
         try:
-            return workspace.settled_state(protocol, may_write=False)
-        except NotNowError as error:
-            if error.code != "busy" or time.monotonic() > deadline:
+            return workspace.settled_state(Reach(protocol), may_write=False)
+        except BusyError:
+            if time.monotonic() > deadline:
                 raise
         time.sleep(1)

@@ -4,47 +4,40 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from ..errors import InvalidError, listed
 from ..repo.commit import committer
-from ..repo.git import GitError, joined, run_git
+from ..repo.git import GitError, join_with_nul, run_git
 from ..repo.study import write_whole
-from .schemas import schema
+from .schema import schema
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
-@dataclass(frozen=True)
-class Started:
+class Started(NamedTuple):
+    """A new study."""
+
     folder: Path
     files: list[str]
     uncommitted: str = ""
     """What git said, if it would not commit the files."""
 
 
-def example(name: str) -> dict[str, bytes]:
-    paths = (
-        path for path in sorted((EXAMPLES / name).rglob("*")) if path.is_file() and "__pycache__" not in path.parts
-    )
-    return {path.relative_to(EXAMPLES / name).as_posix(): path.read_bytes() for path in paths}
-
-
 def init(folder: Path) -> Started:
-    files = example("starter") | {
-        "protocols/protocol.schema.json": json.dumps(schema("protocol"), indent=2).encode() + b"\n"
-    }
+    """Writes a small working study and commits it. No file that exists is touched."""
+    files = example("starter")
+    files["protocols/protocol.schema.json"] = json.dumps(schema("protocol"), indent=2).encode() + b"\n"
     if not (folder / ".gitignore").exists():
         files[".gitignore"] = b"__pycache__/\n/report.html\n"
-    if present := [path for path in files if (folder / path).exists()]:
+    present = [path for path in files if (folder / path).exists()]
+    if present:
         raise InvalidError("exists", f"{folder} has {listed(present)} already.", "Name a new folder: `gate init DIR`.")
+
     folder.mkdir(parents=True, exist_ok=True)
     committer(folder)
-    # A folder that an enclosing repository ignores needs a repository of its own, as does one outside any.
-    if run_git(folder, "rev-parse", "--git-dir", accept=(0, 128)) == b"" or run_git(
-        folder, "check-ignore", "./", accept=(0, 1, 128)
-    ):
+    if _needs_a_repository(folder):
         run_git(folder, "init", "--quiet")
     try:
         commit_files(folder, files, "Start a study")
@@ -53,10 +46,27 @@ def init(folder: Path) -> Started:
     return Started(folder, list(files))
 
 
+def example(name: str) -> dict[str, bytes]:
+    """The files of an example that ships with the package."""
+    files = {}
+    for path in sorted((EXAMPLES / name).rglob("*")):
+        if path.is_file() and "__pycache__" not in path.parts:
+            files[path.relative_to(EXAMPLES / name).as_posix()] = path.read_bytes()
+    return files
+
+
+def _needs_a_repository(folder: Path) -> bool:
+    """Whether a folder is in no repository, or in one that ignores it."""
+    if not run_git(folder, "rev-parse", "--git-dir", accept=(0, 128)):
+        return True
+    return bool(run_git(folder, "check-ignore", "./", accept=(0, 1, 128)))
+
+
 def commit_files(folder: Path, files: Mapping[str, bytes], message: str) -> None:
-    """An ordinary commit of just these files."""
+    """Writes these files, and makes an ordinary commit of just them."""
     for path, data in files.items():
         write_whole(folder / path, data)
-    listing = ("--pathspec-from-file=-", "--pathspec-file-nul")
-    run_git(folder, "--literal-pathspecs", "add", "--force", *listing, feed=joined(files))
-    run_git(folder, "--literal-pathspecs", "commit", "--quiet", "--only", "-m", message, *listing, feed=joined(files))
+    from_input = ("--pathspec-from-file=-", "--pathspec-file-nul")
+    paths = join_with_nul(files)
+    run_git(folder, "--literal-pathspecs", "add", "--force", *from_input, feed=paths)
+    run_git(folder, "--literal-pathspecs", "commit", "--quiet", "--only", "-m", message, *from_input, feed=paths)

@@ -1,4 +1,4 @@
-"""`gate rehearse` and `gate power`: finding out before the freeze whether a protocol can work."""
+"""`gate rehearse`: finding out before the freeze whether the runner, the reader and the rules work together."""
 
 from __future__ import annotations
 
@@ -7,166 +7,151 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..engine import population
-from ..engine.frames import handed_on
 from ..engine.judge import judge
-from ..engine.power import Power, unit_counts
-from ..engine.power import power as simulate
 from ..engine.result import Result
-from ..errors import GateError, InvalidError, NotNowError, ViolationError, listed, suggestion
-from ..evidence import layout
-from ..evidence.models import Rehearsal, encode
-from ..evidence.state import State
-from ..evidence.touched import Touch, overlap
+from ..errors import GateError, InvalidError, NotNowError, ProtocolError, ViolationError, suggestion
+from ..evidence import kinds
+from ..evidence.formats import named_by_content
+from ..evidence.models import Rehearsal
 from ..execution.pool import run_unrecorded
 from ..execution.process import Launcher
 from ..language.nodes import Level, RuleError
-from ..protocol.factors import expand, identity, shared_levels
+from ..language.values import Value
+from ..protocol.factors import expand, identity
+from ..protocol.freshness import SeenUnits, shared_units
 from ..protocol.stage import Protocol, Ref, Stage
 from ..records.cells import to_cells
-from ..records.table import Batch, Table
+from ..records.stage_arrays import StageArrays
 from ..repo.clock import now
+from ..repo.facts import Reach
 from ..report.progress import progress
+from ..verifier.state import State
 from . import pilot
 from .workspace import Workspace
 
-
-def _levels(stage: Stage, options: Sequence[str]) -> dict[str, Sequence[Level]]:
-    found = {}
-    for option in options:
-        name, _, text = (part.strip() for part in option.partition("="))
-        try:
-            if name not in stage.plan.names:
-                raise RuleError(f"`{name}` is not a factor of {stage.ref}.", suggestion(name, stage.plan.names))
-            if name in found:
-                raise RuleError(f"`{name}` is given twice.", "List all its levels at once.")
-            found[name] = expand(text if ".." in text else [identity(part.strip()) for part in text.split(",")], str)
-        except RuleError as error:
-            example = f"Write `--at {stage.spec.unit}=20..22` or `--at {stage.spec.unit}=20,21`."
-            raise InvalidError(
-                "usage", f"--at {option}: {error.message}", f"{error.remedy.strip()} {example}".strip()
-            ) from None
-    return found
-
-
-def _claims(workspace: Workspace, state: State) -> Iterator[tuple[Protocol, Stage]]:
-    """The stages, frozen or in a draft, that are still to be judged on units that they claim are untouched."""
-    for frozen in state.archive.ever_frozen():
-        for stage in frozen.protocol.stages.values():
-            if stage.ref not in state.closed and stage.ref not in state.ledger.gates:
-                yield frozen.protocol, stage
-    for name in (name for name, entry in workspace.entries.items() if not entry.frozen):
-        draft: Protocol | None
-        try:
-            draft = workspace.protocol(name)
-        except GateError as error:
-            draft = getattr(error, "partial", None)  # a draft with a slip in it still claims its levels
-        if draft:
-            yield from ((draft, stage) for stage in draft.stages.values())
-
-
-def _touch(workspace: Workspace, stage: Stage, pool: str | None) -> None:
-    """Records the levels before anything is run or shown."""
-    touch = Touch("", stage.ref.protocol, pool, stage.spec.unit, stage.plan.levels, stage.all_seeds, ())
-    with workspace.writing():
-        state = workspace.state(stage.ref.protocol)
-        for protocol, claimant in _claims(workspace, state):
-            if claimant.design.untouched and protocol.spec.pool == pool and (what := overlap(claimant, touch)):
-                raise ViolationError(
-                    "claimed", f"{claimant.ref} claims {what} as untouched.", "Rehearse on levels that no stage has."
-                )
-        levels = {name: list(each) for name, each in stage.plan.levels.items()}
-        made = Rehearsal(
-            **stage.ref._asdict(),
-            time=now(),
-            pool=pool,
-            unit=touch.unit,
-            levels=levels,
-            seeds=sorted(touch.seeds),
-            seen=state.seen,
-        )
-        if not any(each == made.model_copy(update={"time": each.time}) for each in state.rehearsals.values()):
-            workspace.record(layout.by_content(made.protocol, "rehearsals", encode(made)), f"rehearse {stage.ref}")
-
-
-def _run(workspace: Workspace, launcher: Launcher, jobs: int | None) -> dict[int, dict[str, Any]]:
-    logs = workspace.git.private / "logs"
-    logs.mkdir(exist_ok=True)
-    folder = Path(tempfile.mkdtemp(prefix="rehearsal-", dir=logs))
-    with progress(f"Rehearsing {launcher.stage.ref}", launcher.stage.plan.size) as advance:
-        metrics, failures = run_unrecorded(launcher, range(launcher.stage.plan.size), folder, jobs, advance)
-    if failures:
-        raise NotNowError(
-            "run-failed", failures[0].told(launcher), "Mend the runner and rehearse again. This cost no attempt."
-        )
-    return metrics
+Metrics = Mapping[int, Mapping[str, Any]]
 
 
 def rehearse(workspace: Workspace, text: str, at: Sequence[str], files: Sequence[Path], jobs: int | None) -> Result:
+    """Tries a stage on development levels, by running it or by reading pilot files. The result is no evidence."""
     ref = workspace.ref(text)
     protocol = workspace.protocol(ref.protocol)
     planned = protocol.stage(ref.stage)
-    levels, earlier = _levels(planned, at), pilot.earlier_results(workspace, planned)
+    levels = _parse_levels(planned, at)
+    earlier = pilot.earlier_results(workspace, planned)
     if files:
-        found = pilot.from_files(workspace, planned, files, levels)
-        stage, columns = found.stage, found.columns
-        _touch(workspace, stage, protocol.spec.pool)
-        cells = {name: to_cells(value) for name, value in columns.items()}
-        metrics: Mapping[int, Any] = {
-            run: {name: each[run] for name, each in cells.items()} for run in range(stage.plan.size)
-        }
-    elif not planned.runs:
-        raise InvalidError(
-            "usage", f"{ref} has no `run`, so there is nothing to start.", "Give pilot files with `--from FILE`."
-        )
-    elif not levels:
-        raise InvalidError(
-            "usage", "A rehearsal needs development levels.", f"Give them as in `--at {planned.spec.unit}=0..2`."
-        )
+        stage, columns = pilot.from_files(workspace, planned, files, levels)
+        touch(workspace, stage, protocol.spec.pool)
+        metrics = _by_run(stage, columns)
     else:
+        _require_something_to_run(planned, levels)
         stage = pilot.on_levels(workspace, ref, levels)
         launcher = Launcher(stage, workspace.study.root, {**stage.parameters, **_selected(stage, earlier)})
         launcher.require_program()
-        _touch(workspace, stage, protocol.spec.pool)
+        touch(workspace, stage, protocol.spec.pool)
         metrics = _run(workspace, launcher, jobs)
-        columns = Table(stage, [Batch.of(metrics, lambda run: f"run {run}")]).columns()
+        columns = StageArrays.of_runs(stage, metrics, "run {}".format).columns()
     result = judge(stage, columns, earlier, {})
-    pilot.remember(workspace, stage, [{**each, **stage.plan[run]} for run, each in metrics.items()], result)
+    pilot.remember(workspace, stage, [{**metrics[run], **stage.plan[run]} for run in metrics], result)
     return result
+
+
+def _parse_levels(stage: Stage, options: Sequence[str]) -> dict[str, Sequence[Level]]:
+    """Reads each `--at FACTOR=LEVELS`."""
+    levels = {}
+    for option in options:
+        name, _, text = (part.strip() for part in option.partition("="))
+        try:
+            if name not in stage.design.names:
+                raise RuleError(f"`{name}` is not a factor of {stage.ref}.", suggestion(name, stage.design.names))
+            if name in levels:
+                raise RuleError(f"`{name}` is given twice.", "List all its levels at once.")
+            levels[name] = expand(text if ".." in text else [identity(part.strip()) for part in text.split(",")], str)
+        except RuleError as error:
+            unit = stage.design.unit.name
+            remedy = f"{error.remedy.strip()} Write `--at {unit}=20..22` or `--at {unit}=20,21`."
+            raise InvalidError("usage", f"--at {option}: {error.message}", remedy.strip()) from None
+    return levels
+
+
+def _require_something_to_run(stage: Stage, levels: Mapping[str, Sequence[Level]]) -> None:
+    if not stage.runs:
+        message = f"{stage.ref} has no `run`, so there is nothing to start."
+        raise InvalidError("usage", message, "Give pilot files with `--from FILE`.")
+    if not levels:
+        remedy = f"Give them as in `--at {stage.design.unit.name}=0..2`."
+        raise InvalidError("usage", "A rehearsal needs development levels.", remedy)
 
 
 def _selected(stage: Stage, earlier: Mapping[Ref, Result]) -> dict[str, Any]:
     return {name: (earlier[ref].selected or {}).get(name) for name, ref in stage.selected.items()}
 
 
-def power(
-    workspace: Workspace,
-    text: str,
-    files: Sequence[Path],
-    assume: Sequence[str],
-    correlation: float,
-    simulations: int | None,
-) -> Power:
-    ref = workspace.ref(text)
-    stage = workspace.protocol(ref.protocol).stage(ref.stage)
-    if files and assume:
-        raise InvalidError("usage", "`--from` and `--assume` are two answers to one question.", "Give one of them.")
-    if assume:
-        model, basis = population.from_assumptions(stage, assume, correlation), f"assuming {listed(assume)}"
-    else:
-        found, source = (
-            (pilot.from_files(workspace, stage, files, {}), None) if files else pilot.last_rehearsal(workspace, stage)
+def _by_run(stage: Stage, columns: Mapping[str, Value]) -> Metrics:
+    cells = {name: to_cells(column) for name, column in columns.items()}
+    return {run: {name: cells[name][run] for name in cells} for run in range(stage.plan.size)}
+
+
+def _run(workspace: Workspace, launcher: Launcher, jobs: int | None) -> Metrics:
+    logs = workspace.git.private / "logs"
+    logs.mkdir(exist_ok=True)
+    folder = Path(tempfile.mkdtemp(prefix="rehearsal-", dir=logs))
+    runs = range(launcher.stage.plan.size)
+    with progress(f"Rehearsing {launcher.stage.ref}", len(runs)) as advance:
+        metrics, failures = run_unrecorded(launcher, runs, folder, jobs, advance)
+    if failures:
+        remedy = "Mend the runner and rehearse again. This cost no attempt."
+        raise NotNowError("run-failed", failures[0].describe(launcher), remedy)
+    return metrics
+
+
+def touch(workspace: Workspace, stage: Stage, pool: str | None) -> None:
+    """Records a stage's development levels. Stops: a look that a later freeze could call untouched."""
+    with workspace.writing():
+        state = workspace.state(Reach(stage.ref.protocol))
+        _refuse_claimed(workspace, state, SeenUnits.of_stage(stage), pool)
+        rehearsal = Rehearsal(
+            format=kinds.REHEARSAL.format,
+            protocol=stage.ref.protocol,
+            stage=stage.name,
+            time=now(),
+            pool=pool,
+            unit=stage.design.unit.name,
+            levels={name: list(levels) for name, levels in stage.layout.levels.items()},
+            seeds=sorted(stage.all_seeds),
+            seen=state.evidence.seen,
         )
-        model = population.from_pilot(stage, found.stage, found.columns)
-        if stage.design.untouched and (seen := shared_levels(stage.design.unit.levels, found.stage.design.unit.levels)):
-            model.notes.append(
-                f"The pilot has {stage.spec.unit} {listed(seen)}, which the stage claims as untouched. "
-                "If these are the same units, list them in `used` and plan on others."
-            )
-        basis = (
-            f"from {f'the rehearsal of {source}' if source else 'pilot files'} "
-            f"on {stage.spec.unit} {listed(found.stage.design.unit.levels)}"
-        )
-    given = handed_on(stage, pilot.earlier_results(workspace, stage)) if stage.rules.given else {}
-    with progress("Simulating", len(unit_counts(stage))) as advance:
-        return simulate(stage, model, given, basis, simulations, advance)
+        for recorded in state.evidence.rehearsals.values():
+            if recorded == rehearsal.model_copy(update={"time": recorded.time}):
+                return
+        path = named_by_content(kinds.REHEARSAL, rehearsal.protocol, rehearsal)
+        workspace.record(workspace.propose(state, {path: rehearsal}), f"rehearse {stage.ref}")
+
+
+def _refuse_claimed(workspace: Workspace, state: State, units: SeenUnits, pool: str | None) -> None:
+    """Saves the author from spending units that a stage, frozen or not, still counts on."""
+    for protocol in _protocols(workspace, state):
+        for stage in protocol.stages.values():
+            is_over = stage.ref in state.evidence.closed or stage.ref in state.evidence.ledger.gates
+            if is_over or not stage.design.untouched or protocol.spec.pool != pool:
+                continue
+            claimed = shared_units(stage, units)
+            if claimed:
+                message = f"{stage.ref} claims {claimed} as untouched."
+                raise ViolationError("claimed", message, "Rehearse on levels that no stage has.")
+
+
+def _protocols(workspace: Workspace, state: State) -> Iterator[Protocol]:
+    """Every protocol that any branch has frozen, and every draft."""
+    for locked in state.evidence.store.ever_locked():
+        yield locked.protocol
+    for name, entry in workspace.entries.items():
+        if entry.frozen:
+            continue
+        try:
+            yield workspace.protocol(name)
+        except ProtocolError as error:
+            if error.partial:  # a draft with a slip in it still claims its levels
+                yield error.partial
+        except GateError:
+            continue

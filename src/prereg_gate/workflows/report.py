@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from ..errors import InvalidError, NotNowError, ViolationError, counted
-from ..evidence.audit import Audit
-from ..evidence.state import State
+from ..errors import GateError, InvalidError, ViolationError, counted
 from ..protocol.stage import Protocol
 from ..repo.catalogue import Entry, protocol_named
 from ..repo.digests import digest_of
+from ..repo.git import NoGitError
 from ..repo.study import write_whole
-from ..report import dossier
-from ..report.dossier import Dossier
-from .audit import Demands, audit
+from ..report.contents import Contents
+from ..report.full_report import full_report
+from ..verifier.audit import Audit
+from ..verifier.state import State
+from .audit import AuditOptions, audit
 from .destination import destination
 from .workspace import Workspace
 
@@ -29,47 +30,56 @@ def report(workspace: Workspace, name: str | None = None, format: str = "html", 
 
 
 def rendered(workspace: Workspace, name: str | None, format: str) -> str:
-    found = _dossier(workspace, name)
+    """The report as text."""
+    contents = _contents(workspace, name)
     if format == "markdown":
         from ..report.markdown import markdown
 
-        return markdown(dossier.report(found))
+        return markdown(full_report(contents))
     from ..report.html import page
 
-    return page(found.title, dossier.report(found))
+    return page(contents.title, full_report(contents))
 
 
 def _audited(workspace: Workspace) -> tuple[Audit, State] | tuple[None, None]:
+    """A study that has only drafts needs no git, and has nothing to audit."""
     try:
-        return audit(workspace, Demands())
-    except NotNowError as error:
-        if error.code != "no-git" or workspace.locks.files:
+        return audit(workspace, AuditOptions())
+    except NoGitError:
+        if workspace.locks.files:
             raise
         return None, None
 
 
 def _names(workspace: Workspace, state: State | None, name: str | None) -> list[str]:
     """The latest freeze first, and drafts last. History may hold a protocol whose files are gone."""
-    frozen = {each: Entry("", [], True) for each in reversed(state.frozen if state else {})}
-    entries = frozen | workspace.entries
+    frozen = reversed(state.evidence.locked) if state else []
+    entries = dict.fromkeys(frozen, Entry("", [], True)) | workspace.entries
     return list(entries) if name is None and entries else [protocol_named(entries, name)]
 
 
-def _dossier(workspace: Workspace, name: str | None) -> Dossier:
-    found, state = _audited(workspace)
+def _contents(workspace: Workspace, name: str | None) -> Contents:
+    findings, state = _audited(workspace)
     protocols: list[Protocol] = []
-    drafts, errors = {}, {}
-    for each in _names(workspace, state, name):
-        if state and each in state.frozen:
-            protocols.append(state.frozen[each].protocol)
+    draft_hashes = {}
+    errors: dict[str, GateError] = {}
+    for protocol_id in _names(workspace, state, name):
+        if state and protocol_id in state.evidence.locked:
+            protocols.append(state.evidence.locked[protocol_id].protocol)
             continue
         try:
-            protocols.append(workspace.protocol(each))
-            drafts[each] = digest_of(workspace.study.read(protocols[-1].path) or b"").sha
+            draft = workspace.protocol(protocol_id)
         except (InvalidError, ViolationError) as error:
-            errors[each] = error
-    if not protocols and (found is None or found.ok):
+            errors[protocol_id] = error
+            continue
+        protocols.append(draft)
+        draft_hashes[protocol_id] = digest_of(workspace.study.read(draft.path) or b"").sha
+
+    # A failed audit is worth a page even with no protocol to show.
+    if not protocols and (findings is None or findings.ok):
         raise next(iter(errors.values()))
     title = protocols[0].spec.title if protocols else workspace.study.root.name
-    title += f", and {counted(len(protocols) - 1, 'other protocol')}" if protocols[1:] else ""
-    return Dossier(title, protocols, found, state, drafts, {each: error.message for each, error in errors.items()})
+    if len(protocols) > 1:
+        title += f", and {counted(len(protocols) - 1, 'other protocol')}"
+    unreadable = {protocol_id: error.message for protocol_id, error in errors.items()}
+    return Contents(title, protocols, findings, state, draft_hashes, unreadable)

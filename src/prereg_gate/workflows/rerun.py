@@ -5,111 +5,105 @@ from __future__ import annotations
 import random
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import GateError, NotNowError, counted, listed
-from ..evidence import layout
-from ..evidence.models import Violation
-from ..evidence.standing import Standing
-from ..evidence.state import State
-from ..evidence.story import makings
+from ..evidence import kinds
+from ..evidence.stages import StageEvidence
 from ..execution.pool import run_unrecorded
 from ..execution.process import Launcher
+from ..protocol.stage import Ref
 from ..records.objects import lookup
-from ..records.table import Batch, Table
+from ..records.stage_arrays import StageArrays
 from ..repo.scratch import rebuild
 from ..report.progress import progress, warn
+from ..verifier.facts import Rerun
+from ..verifier.state import State
 from .workspace import Workspace
 
-NOISE = 1e-9  # allowed even where the protocol declares no tolerance
+NOISE = 1e-9
+"""The relative difference that is allowed even where the protocol declares no tolerance."""
 
 
-@dataclass
-class Reruns:
-    reproduced: list[str] = field(default_factory=list)
-    violations: list[Violation] = field(default_factory=list)
-    obstacles: list[str] = field(default_factory=list)
+class _Code(NamedTuple):
+    """What some of a stage's records were made by."""
+
+    stage: StageEvidence
+    commit: str
+    changed: tuple[str, ...]
 
 
-def mismatch(standing: Standing, details: str = "") -> Violation:
-    """Its id does not depend on which records were drawn, so it can be acknowledged."""
-    ref = standing.ref
-    message = f"Running {ref} again gives other metrics{details}."
-    return Violation.of("rerun-mismatch", ref.protocol, [ref.stage], [layout.opening(ref)], message, "")
-
-
-def rerun(workspace: Workspace, state: State, count: int | None) -> Reruns:
-    """`count` records, drawn by the auditor's own randomness; all of them for None."""
-    records = [(standing, run) for standing in state.stages.values() for run in standing.records]
+def rerun(workspace: Workspace, state: State, count: int | None) -> dict[Ref, Rerun]:
+    """Makes `count` records again, or all of them for None. The auditor's own randomness draws them."""
+    records = [(stage, run) for stage in state.evidence.stages.values() for run in stage.runs.records]
     drawn = random.SystemRandom().sample(records, min(count, len(records))) if count else records
-    groups: dict[tuple[Standing, str, tuple[str, ...]], list[int]] = defaultdict(list)
-    for standing, run in drawn:
-        provenance = standing.records[run]["provenance"]
-        groups[standing, str(provenance.get("commit")), tuple(map(str, provenance["code_changed"]))].append(run)
-    found, differences, agreed = Reruns(), defaultdict[Standing, list[str]](list), defaultdict[Standing, int](int)
-    if not drawn:
-        return Reruns(obstacles=["no record was made by `gate run`, so none can be run again"])
-    warn(f"--rerun will now run this study's own code, with your rights, for {counted(len(drawn), 'record')}.")
-    for (standing, hint, excused), runs in groups.items():
+    by_code: dict[_Code, list[int]] = defaultdict(list)
+    for stage, run in drawn:
+        provenance = stage.runs.records[run]["provenance"]
+        by_code[_Code(stage, str(provenance.get("commit")), tuple(map(str, provenance["code_changed"])))].append(run)
+    if drawn:
+        warn(f"--rerun will now run this study's own code, with your rights, for {counted(len(drawn), 'record')}.")
+
+    reruns: dict[Ref, Rerun] = {}
+    for code, runs in by_code.items():
+        ref = code.stage.ref
+        so_far = reruns.get(ref, Rerun(max(code.stage.stage.runner.rerun_tolerance, NOISE)))
         try:
-            differing = _run_again(workspace, state, standing, hint, excused, sorted(runs))
+            differences = _run_again(workspace, state, code, sorted(runs))
         except GateError as error:
-            found.obstacles.append(f"{standing.ref} could not be run again: {error.message.rstrip('.')}")
-        else:
-            differences[standing] += differing.values()
-            agreed[standing] += 0 if differing else len(runs)
-    found.violations = [mismatch(standing, f": {listed(each, 4)}") for standing, each in differences.items() if each]
-    found.reproduced = [
-        (
-            f"{counted(number, 'record')} of {standing.ref}, run again and equal "
-            f"within {standing.stage.runner.rerun_tolerance or NOISE:g}"
-        )
-        for standing, number in agreed.items()
-        if number
-    ]
-    return found
+            reruns[ref] = so_far._replace(obstacle=error.message.rstrip("."))
+            continue
+        agreed = 0 if differences else len(runs)
+        reruns[ref] = so_far._replace(agreed=so_far.agreed + agreed, differences=[*so_far.differences, *differences])
+    return reruns
 
 
-def _run_again(
-    workspace: Workspace, state: State, standing: Standing, hint: str, excused: tuple[str, ...], runs: list[int]
-) -> dict[int, str]:
+def _run_again(workspace: Workspace, state: State, code: _Code, runs: list[int]) -> list[str]:
     """How each record that came out otherwise differs."""
-    recorded_in = makings(state, layout.record(standing.stage, runs[0]))
-    commit = hint if hint in workspace.history.parents else [workspace.history.head, *recorded_in][-1]
-    watch = partial(workspace.code_watch, state, standing.frozen)
+    stage = code.stage
+    history = state.facts.history
+    assert history is not None
+    recorded_in = state.evidence.custody.commits_that_wrote(kinds.record_path(stage.stage, runs[0]))
+    commit = code.commit if code.commit in history.parents else [history.head, *recorded_in][-1]
+    watch_of = partial(workspace.code_watch, state, stage.locked)
     with tempfile.TemporaryDirectory(prefix="gate-rerun-", ignore_cleanup_errors=True) as scratch:
-        (code := Path(scratch, "code")).mkdir()
-        study, lost = rebuild(workspace.git, code, commit, standing.frozen, watch, excused)
-        launcher = Launcher(standing.stage, study.root, standing.parameters)
-        with progress(f"Running {standing.ref} again", len(runs)) as advance:
+        folder = Path(scratch, "code")
+        folder.mkdir()
+        study, lost = rebuild(workspace.git, folder, commit, stage.locked, watch_of, code.changed)
+        launcher = Launcher(stage.stage, study.root, stage.parameters)
+        with progress(f"Running {stage.ref} again", len(runs)) as advance:
             metrics, failures = run_unrecorded(launcher, runs, Path(scratch), None, advance)
-        differing = dict(_differences(standing, metrics))
-        if lost and (differing or failures):  # the cause may be those files, so nobody is accused
+        differences = _differences(stage, metrics)
+        if lost and (differences or failures):  # the cause may be those files, so nobody is accused
             raise NotNowError("code-lost", f"the result differs, and the frozen {listed(lost, 4)} is in no commit", "")
-        if failures and not differing:
-            raise NotNowError("run-failed", failures[0].told(launcher).partition("\n  Its log")[0], "")
-    return differing
+        if failures and not differences:
+            raise NotNowError("run-failed", failures[0].describe(launcher, name_log=False), "")
+    return differences
 
 
-def _differences(standing: Standing, metrics: Mapping[int, Mapping[str, Any]]) -> Iterator[tuple[int, str]]:
+def _differences(evidence: StageEvidence, metrics: Mapping[int, Mapping[str, Any]]) -> list[str]:
     """Only the metrics that the rules use are compared: timings and host names may differ."""
-    stage, tolerance = standing.stage, max(standing.stage.runner.rerun_tolerance, NOISE)
-    recorded = {run: standing.records[run]["metrics"] for run in metrics}
-    old, new = (
-        Table(stage, [Batch.of(each, lambda run: layout.record(stage, run))]).columns() for each in (recorded, metrics)
-    )
-    for name in old:
-        then, now = old[name].map(np.ravel), new[name].map(np.ravel)
-        scale = np.maximum(np.abs(then.data), 1 if stage.runner.rerun_tolerance else 0)
-        same = (np.abs(then.data - now.data) <= tolerance * scale) | (np.isnan(then.data) & np.isnan(now.data))
-        if then.text is not None:
-            same &= (then.text == now.text) | ~np.isnan(then.data)
-        for run in np.flatnonzero(~same).tolist():
-            was, is_now = (lookup(each[run], name) for each in (recorded, metrics))
-            yield run, f"{layout.record(stage, run)} has {name} = {was!r}, and the rerun gave {is_now!r}"
+    stage = evidence.stage
+    declared = stage.runner.rerun_tolerance
+    path_of = partial(kinds.record_path, stage)
+    recorded = {run: evidence.runs.records[run]["metrics"] for run in metrics}
+    old_columns = StageArrays.of_runs(stage, recorded, path_of).columns()
+    new_columns = StageArrays.of_runs(stage, metrics, path_of).columns()
+
+    differences = {}
+    for name, old_column in old_columns.items():
+        old = old_column.map(np.ravel)
+        new = new_columns[name].map(np.ravel)
+        allowed = max(declared, NOISE) * np.maximum(np.abs(old.data), 1 if declared else 0)
+        agree = (np.abs(old.data - new.data) <= allowed) | (np.isnan(old.data) & np.isnan(new.data))
+        if old.text is not None:
+            agree &= (old.text == new.text) | ~np.isnan(old.data)
+        for run in np.flatnonzero(~agree).tolist():
+            was = lookup(recorded[run], name)
+            differences[run] = f"{path_of(run)} has {name} = {was!r}, and the rerun gave {lookup(metrics[run], name)!r}"
+    return list(differences.values())

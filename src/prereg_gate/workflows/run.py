@@ -4,18 +4,24 @@ from __future__ import annotations
 
 from ..base import Model
 from ..errors import InvalidError, NotNowError, counted, listed
-from ..evidence import layout, rules
-from ..evidence.models import Opening, encode
-from ..evidence.standing import Standing
-from ..evidence.state import State
+from ..evidence import kinds
+from ..evidence.models import Opening
+from ..evidence.stages import StageEvidence
 from ..execution.attempt import Maker
 from ..execution.pool import Failure, run_many
 from ..execution.process import Launcher
 from ..protocol.stage import Ref
 from ..repo.clock import now
+from ..repo.commit import BusyError
+from ..repo.facts import Reach
 from ..repo.worktree import require_clean
 from ..report.progress import progress, warn
+from ..verifier.refusals import refuse_obstacles
+from ..verifier.state import State
+from ..verifier.waiting import frozen_stage, require_turn
 from .workspace import Workspace
+
+_FAILURES_SHOWN = 3
 
 
 class Runs(Model):
@@ -31,78 +37,18 @@ class Runs(Model):
     next: str
 
 
-def runnable(workspace: Workspace, state: State, ref: Ref) -> Standing:
-    standing = rules.standing_of(state, ref)
-    if not standing.judged:
-        rules.refuse_spoilt(state, standing)
-    if not standing.stage.runs:
-        raise InvalidError(
-            "imported", f"`gate` does not make the records of {ref}.", f"Make them, then run `gate check {ref}`."
-        )
-    if standing.judged and not state.is_open(ref.protocol):
-        raise NotNowError("closed", f"{ref} has its verdict, and is never run again.", f"`gate check {ref}` shows it.")
-    if not standing.judged:
-        rules.require_turn(state, standing)
-        require_clean(workspace.git)
-    return standing
-
-
-def opened(workspace: Workspace, ref: Ref, here: bool) -> Maker:
-    """Opens the stage if it is not open yet. `here` says that the runs will start on this machine."""
-    with workspace.writing():
-        state = workspace.state(ref.protocol)
-        standing = runnable(workspace, state, ref)
-        if standing.opening is None:
-            if here:
-                Launcher(standing.stage, workspace.study.root, {}).require_program()
-            if changed := workspace.code_watch(state, standing.frozen).changed():
-                warn(f"The gate will disclose `code-changed`: {listed(changed, 4)} differs from the freeze.")
-            opening = Opening(
-                **ref._asdict(), time=now(), commit=workspace.history.head, lock=standing.frozen.sha, seen=state.seen
-            )
-            workspace.record({layout.opening(ref): encode(opening)}, f"open {ref}")
-            state = workspace.state(ref.protocol)
-        return maker_of(workspace, state, state.stages[ref])
-
-
-def maker_of(workspace: Workspace, state: State, standing: Standing) -> Maker:
-    return Maker(workspace.git, standing, workspace.history.head, workspace.code_watch(state, standing.frozen))
-
-
-def missing(maker: Maker) -> list[int]:
-    return [
-        run for run in range(maker.stage.plan.size) if run not in maker.standing.records and not maker.has_record(run)
-    ]
-
-
-def summary(maker: Maker, left: int) -> Runs:
-    ref, size = maker.stage.ref, maker.stage.plan.size
-    return Runs(
-        **ref._asdict(),
-        planned=size,
-        recorded=size - left,
-        made=len(maker.made),
-        next=f"gate {'run' if left else 'check'} {ref}",
-    )
-
-
-def summary_so_far(maker: Maker) -> Runs:
-    """Without a look at each run, which every job of a large array would repeat."""
-    return summary(
-        maker, max(0, maker.stage.plan.size - len(maker.standing.records) - len(maker.spool.names("records")))
-    )
-
-
 def open_stage(workspace: Workspace, text: str) -> Runs:
-    maker = opened(workspace, workspace.ref(text), here=False)
-    return summary(maker, len(missing(maker)))
+    """Opens a stage, and makes no run."""
+    maker = opened(workspace, workspace.ref(text), runs_here=False)
+    return summary(maker, len(maker.missing()))
 
 
 def run(workspace: Workspace, text: str, jobs: int | None, keep_going: bool) -> Runs:
-    maker = opened(workspace, workspace.ref(text), here=True)
+    """Opens a stage, and makes its missing runs on this machine."""
+    maker = opened(workspace, workspace.ref(text), runs_here=True)
     maker.spool.tickets.sweep()
     busy = maker.spool.under_way()
-    due = [run for run in missing(maker) if run not in busy]
+    due = [run for run in maker.missing() if run not in busy]
     maker.prepare()
     try:
         with progress(f"Running {maker.stage.ref}", len(due)) as advance:
@@ -110,61 +56,127 @@ def run(workspace: Workspace, text: str, jobs: int | None, keep_going: bool) -> 
     finally:
         with workspace.writing():  # commits what the runs left
             pass
-    require_made(maker, missing(maker), failures)
+    require_made(maker, maker.missing(), failures)
     return summary(maker, 0)
 
 
 def run_only(workspace: Workspace, text: str, run: int) -> Runs:
-    """Takes no write lock and moves no branch, so many can run side by side."""
+    """Makes one run of an open stage. It takes no write lock and moves no branch, so many can run side by side."""
     ref = workspace.ref(text)
-    state = workspace.settled_state(ref.protocol)
-    standing = runnable(workspace, state, ref)
-    if not 0 <= run < standing.stage.plan.size:
-        raise InvalidError(
-            "usage",
-            f"{ref} has no run {run}.",
-            f"Its runs are 0 to {standing.stage.plan.size - 1}; see `gate plan {ref}`.",
-        )
-    if standing.opening is None:
+    state = workspace.settled_state(Reach(ref.protocol))
+    stage = runnable(workspace, state, ref)
+    size = stage.stage.plan.size
+    if not 0 <= run < size:
+        raise InvalidError("usage", f"{ref} has no run {run}.", f"Its runs are 0 to {size - 1}; see `gate plan {ref}`.")
+    if stage.opening is None:
         raise NotNowError("not-open", f"{ref} is not open.", f"Run `gate open {ref}` once, before the jobs start.")
-    maker = maker_of(workspace, state, standing)
+    maker = maker_of(workspace, state, ref)
     maker.spool.tickets.sweep([run])
     failures = make_one(maker, run)
     require_made(maker, [] if maker.has_record(run) else [run], failures)
     return summary_so_far(maker)
 
 
+def runnable(workspace: Workspace, state: State, ref: Ref) -> StageEvidence:
+    """The stage's evidence, if its runs may be made now. A judged stage of an open protocol has none left to make."""
+    stage = frozen_stage(state, ref)
+    if not stage.judged:
+        refuse_obstacles(state.obstacles_to(ref))
+    if not stage.stage.runs:
+        message = f"`gate` does not make the records of {ref}."
+        raise InvalidError("imported", message, f"Make them, then run `gate check {ref}`.")
+    if stage.judged and not state.evidence.is_open(ref.protocol):
+        raise NotNowError("closed", f"{ref} has its verdict, and is never run again.", f"`gate check {ref}` shows it.")
+    if not stage.judged:
+        require_turn(state, stage)
+        require_clean(workspace.git)
+    return stage
+
+
+def opened(workspace: Workspace, ref: Ref, runs_here: bool) -> Maker:
+    """Opens the stage if it is not open yet, and returns what makes its runs."""
+    with workspace.writing():
+        state = workspace.state(Reach(ref.protocol))
+        stage = runnable(workspace, state, ref)
+        if stage.opening:
+            return maker_of(workspace, state, ref)
+        if runs_here:
+            Launcher(stage.stage, workspace.study.root, {}).require_program()
+        changed = workspace.code_watch(state, stage.locked).changed()
+        if changed:
+            warn(f"The gate will disclose `code-changed`: {listed(changed, 4)} differs from the freeze.")
+        opening = Opening(
+            format=kinds.OPENING.format,
+            protocol=ref.protocol,
+            stage=ref.stage,
+            time=now(),
+            commit=state.facts.head,
+            lock=stage.locked.sha,
+            seen=state.evidence.seen,
+        )
+        proposed = workspace.propose(state, {stage.opening_path: opening})
+        workspace.record(proposed, f"open {ref}")
+        return maker_of(workspace, proposed, ref)
+
+
+def maker_of(workspace: Workspace, state: State, ref: Ref) -> Maker:
+    """What makes the runs of an open stage."""
+    stage = state.evidence.stages[ref]
+    watch = workspace.code_watch(state, stage.locked)
+    return Maker(workspace.git, stage, state.evidence.custody, state.facts.head, watch)
+
+
 def make_one(maker: Maker, run: int) -> list[Failure]:
-    """For a process that is one job of an array."""
+    """Makes a run in a process that is one job of an array."""
     maker.launcher.children.scheduled = True
     maker.prepare()
     return run_many(maker.launcher, [run], maker.make, jobs=1)
 
 
-def require_made(maker: Maker, left: list[int], failures: list[Failure], options: str = "") -> None:
-    """`options` are those with which to run the stage again."""
-    if not left:
+def summary(maker: Maker, missing: int) -> Runs:
+    """How far the runs are, with `missing` of them still to make."""
+    ref = maker.stage.ref
+    size = maker.stage.plan.size
+    return Runs(
+        protocol=ref.protocol,
+        stage=ref.stage,
+        planned=size,
+        recorded=size - missing,
+        made=len(maker.made),
+        next=f"gate run {ref}" if missing else f"gate check {ref}",
+    )
+
+
+def summary_so_far(maker: Maker) -> Runs:
+    """The same without a look at each run, which every job of a large array would repeat."""
+    recorded = len(maker.evidence.runs.records) + len(maker.spool.names("records"))
+    return summary(maker, max(0, maker.stage.plan.size - recorded))
+
+
+def require_made(maker: Maker, missing: list[int], failures: list[Failure], options: str = "") -> None:
+    """Raises, saying why, if runs are missing. `options` are those with which to run the stage again."""
+    if not missing:
         return
-    stage, told = maker.stage, "\n".join(failure.told(maker.launcher) for failure in failures[:3])
-    tried = {*maker.standing.attempts, *(failure.run for failure in failures), left[0]}
-    counts = {run: maker.failures(run) for run in left if run in tried}
-    if used_up := [run for run, count in counts.items() if count >= stage.runner.attempts]:
-        limit = counted(stage.runner.attempts, "attempt")
-        raise NotNowError(
-            "attempts-used-up",
-            f"{told}\nRun {listed(used_up)} of {stage.ref} used up {limit}.".lstrip(),
-            f"Run `gate check {stage.ref}`, which records the stage as inconclusive.",
-        )
+    ref = maker.stage.ref
+    limit = maker.stage.runner.attempts
+    lines = [failure.describe(maker.launcher) for failure in failures[:_FAILURES_SHOWN]]
+    tried = {*maker.evidence.runs.attempts, *(failure.run for failure in failures), missing[0]}
+    failure_counts = {run: maker.failures(run) for run in missing if run in tried}
+
+    used_up = [run for run, count in failure_counts.items() if count >= limit]
+    if used_up:
+        lines.append(f"Run {listed(used_up)} of {ref} used up {counted(limit, 'attempt')}.")
+        remedy = f"Run `gate check {ref}`, which records the stage as inconclusive."
+        raise NotNowError("attempts-used-up", "\n".join(lines), remedy)
     if failures:
-        raise NotNowError(
-            "run-failed",
-            f"{told}\n{stage.ref} still lacks {counted(len(left), 'record')}.",
-            f"Mend the cause without changing a bound file, then run `gate run {stage.ref}{options}` again "
-            f"({counted(stage.runner.attempts - max(counts.values()), 'attempt')} left; retries are disclosed). "
-            f"If the runner itself is wrong: `gate withdraw {stage.ref.protocol} --reason ...`.",
+        lines.append(f"{ref} still lacks {counted(len(missing), 'record')}.")
+        remedy = (
+            f"Mend the cause without changing a bound file, then run `gate run {ref}{options}` again "
+            f"({counted(limit - max(failure_counts.values()), 'attempt')} left; retries are disclosed). "
+            f"If the runner itself is wrong: `gate withdraw {ref.protocol} --reason ...`."
         )
-    raise NotNowError(
-        "busy",
-        f"Run {listed(left)} of {stage.ref} is in the hands of another process or a Slurm job.",
+        raise NotNowError("run-failed", "\n".join(lines), remedy)
+    raise BusyError(
+        f"Run {listed(missing)} of {ref} is in the hands of another process or a Slurm job.",
         "Wait for it to finish; `gate status` shows how far it is.",
     )

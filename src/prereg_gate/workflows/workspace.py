@@ -1,58 +1,91 @@
-"""A study on disk, joined to the verifier."""
+"""A study on disk, joined to the verifier. Every command starts here."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
-from ..errors import InvalidError, NotNowError, ProtocolError
-from ..evidence import bindings, layout, rules
-from ..evidence.archive import Archive, Frozen
-from ..evidence.custody import Custody, examine
-from ..evidence.history import History
-from ..evidence.state import State
+from ..base import Model
+from ..errors import InvalidError, NotNowError, ProtocolError, UnknownNameError
+from ..evidence import kinds
+from ..evidence.custody import Custody
+from ..evidence.store import EvidenceStore, LockedProtocol
 from ..execution.spool import collect
-from ..language.nodes import Level
+from ..protocol.load import RehearsalLevels
 from ..protocol.stage import Protocol, Ref, path_of
 from ..repo import commit
 from ..repo.bound import observe
 from ..repo.catalogue import Entry, catalogue, protocol_named, stage_named
 from ..repo.drafts import Drafts
+from ..repo.facts import EVIDENCE_ONLY, Reach, gather, gather_without_git
 from ..repo.git import Git
-from ..repo.history import read_history
-from ..repo.study import Study
+from ..repo.history import read_history, require_whole_history
+from ..repo.trees import WorkTree
 from ..repo.worktree import CodeWatch
+from ..verifier.refusals import refuse_added_violations, refuse_violations
+from ..verifier.rules import bound_files
+from ..verifier.state import State
+from ..verifier.verify import verify
+
+_READS_BESIDE_A_WRITER = 5
 
 
 class Workspace:
-    history: History
-    """As of the last call of `state`."""
-    since: str | None = None
-    """A revision all of whose evidence must still be here."""
+    """Reads a study's state, and records new evidence in it."""
 
     def __init__(self, start: Path) -> None:
-        self.study = Study.find(start)
+        self.study = WorkTree(WorkTree.find(start).root)
 
     @cached_property
     def git(self) -> Git:
+        """The study's repository."""
         with self._edits_first():
             return Git(self.study)
 
+    @cached_property
+    def entries(self) -> dict[str, Entry]:
+        """The study's protocols, frozen or not."""
+        return catalogue(self.study)
+
+    # Reading
+
+    def state(self, reach: Reach = EVIDENCE_ONLY, since: str | None = None) -> State:
+        """Gathers the facts and verifies them. `since` is a revision all of whose evidence must still be here."""
+        git = self.git
+        files = self.study.evidence()
+        with self._edits_first():
+            require_whole_history(git)
+        history = read_history(git, git.resolve("HEAD"), since)
+        return verify(gather(git, self.study, files, history, reach))
+
+    def settled_state(self, reach: Reach = EVIDENCE_ONLY, since: str | None = None, may_write: bool = True) -> State:
+        """The same for a reader that does not hold the write lock, and so may catch a writer halfway."""
+        for _ in range(_READS_BESIDE_A_WRITER):
+            if may_write and commit.is_pending(self.git):
+                with commit.writing(self.git):
+                    return self.state(reach, since)
+            state = self.state(reach, since)
+            if not state.violations and not state.evidence.custody.uncommitted:
+                return state
+            if not commit.is_pending(self.git) and self.git.resolve("HEAD") == state.facts.head:
+                return state
+        raise commit.BusyError(
+            "A `gate` command is writing, or was cut short.", "Run `gate status`, which finishes its work."
+        )
+
     @contextmanager
     def _edits_first(self) -> Iterator[None]:
-        """An edit of a bound file shows without history, and a violation comes before "not now"."""
+        """An edit of a bound file shows without any history, and a violation comes before "not now"."""
         try:
             yield
         except NotNowError:
-            state = State(Custody(self.study.evidence()), partial(observe, self.study))
-            rules.refuse([each for each in state.violations if each.code in bindings.CODES])
+            facts = gather_without_git(self.study)
+            refuse_violations(State.of(facts, list(bound_files.files_are_as_frozen(facts))).violations)
             raise
 
-    @cached_property
-    def entries(self) -> dict[str, Entry]:
-        return catalogue(self.study)
+    # Writing
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -61,87 +94,86 @@ class Workspace:
             collect(self.git)
             yield
 
-    def record(self, files: Mapping[str, bytes], message: str) -> None:
-        commit.record(self.git, files, message)
+    def propose(self, state: State, models: Mapping[str, Model]) -> State:
+        """The state that new evidence would lead to. Raises if the audit would then find a new violation."""
+        proposed = verify(state.facts.adding(models))
+        refuse_added_violations(state, proposed)
+        return proposed
 
-    def state(self, focus: str | None = None) -> State:
-        """With `focus`, the other protocols' `bind` files are not read: nothing of this protocol rests on them."""
-        files, git = self.study.evidence(), self.git
-        with self._edits_first():
-            self.history = read_history(git, self.since)
-        custody = examine(self.git.prefix, files, self.study.protocol_ids(), self.history)
-        return State(
-            custody,
-            lambda frozen, is_open: observe(self.study, frozen, is_open and focus in (None, frozen.protocol.id)),
-        )
+    def record(self, proposed: State, message: str) -> None:
+        """Commits the evidence that was proposed."""
+        commit.record(self.git, proposed.evidence.proposed_files, message)
 
-    def settled_state(self, focus: str | None = None, may_write: bool = True) -> State:
-        """For a reader that does not hold the write lock, and so may catch a writer halfway."""
-        for _ in range(5):
-            if commit.is_pending(self.git) and may_write:
-                with commit.writing(self.git):
-                    return self.state(focus)
-            state = self.state(focus)
-            doubtful = state.violations or state.custody.uncommitted
-            if not doubtful or not (commit.is_pending(self.git) or self.git.resolve("HEAD") != self.history.head):
-                return state
-        raise NotNowError(
-            "busy", "A `gate` command is writing, or was cut short.", "Run `gate status`, which finishes its work."
-        )
+    # Names
+
+    def ref(self, text: str) -> Ref:
+        """The stage that a user means."""
+        with self._violations_first():
+            return stage_named(self.entries, text)
+
+    def protocol_id(self, name: str | None, fits: Callable[[Entry], bool] = lambda _: True) -> str:
+        """The protocol that a user means. With no name, the only one that `fits`."""
+        with self._violations_first():
+            return protocol_named(self.entries, name, [other for other, entry in self.entries.items() if fits(entry)])
 
     @contextmanager
-    def violations_first(self) -> Iterator[None]:
+    def _violations_first(self) -> Iterator[None]:
         """A name may be unknown only because its files were removed."""
         try:
             yield
-        except InvalidError as error:
-            if error.code in ("unknown-stage", "unknown-protocol", "no-protocol"):
-                try:
-                    rules.refuse(self.settled_state().violations)
-                except NotNowError:
-                    raise error from None
+        except UnknownNameError as error:
+            try:
+                violations = self.settled_state().violations
+            except NotNowError:
+                raise error from None
+            refuse_violations(violations)
             raise
 
-    def ref(self, text: str) -> Ref:
-        with self.violations_first():
-            return Ref(*stage_named(self.entries, text))
-
-    def protocol_id(self, name: str | None, fits: Callable[[Entry], bool]) -> str:
-        with self.violations_first():
-            return protocol_named(self.entries, name, [each for each, entry in self.entries.items() if fits(entry)])
+    # Protocols, without git
 
     @cached_property
-    def locks(self) -> Archive:
-        """The work tree's locks, without git."""
-        return Archive(
-            {path: data for path, data in self.study.evidence(depth=2).items() if path.endswith("/lock.json")}
-        )
+    def locks(self) -> EvidenceStore:
+        """The work tree's locks."""
+        files = self.study.evidence(depth=2)
+        return EvidenceStore({path: data for path, data in files.items() if kinds.place_of(path).kind is kinds.LOCK})
 
-    def protocol(self, name: str, at: Mapping[str, Mapping[str, Sequence[Level]]] | None = None) -> Protocol:
+    def protocol(self, name: str, at: RehearsalLevels | None = None) -> Protocol:
         """A draft, or a frozen protocol whose file is as it was. `at` puts other levels in place of a stage's own."""
-        frozen = self.locks.frozen.get(name)
-        if frozen:
-            edits = bindings.violations(frozen, observe(self.study, frozen, everything=False), [])
-            rules.refuse([each for each in edits if each.code == "protocol-changed"])
-            if not at:
-                return frozen.protocol
-        elif layout.lock(name) in self.locks.files:
-            rules.refuse(self.locks.violations)
-        protocol = Drafts(self.study.read, self.locks.protocol).load(name, self.study.read(path_of(name)) or b"", at)
+        locked = self._locked_and_unedited(name)
+        if locked and not at:
+            return locked.protocol
+        drafts = Drafts(self.study.read, self.locks.protocol)
+        revision = locked.protocol.revision if locked else None
+        protocol = drafts.load(name, self.study.read(path_of(name)) or b"", at, revision=revision)
         if protocol.absent:
             raise ProtocolError(protocol.path, protocol.absent)
         return protocol
 
-    def code_watch(self, state: State, frozen: Frozen, git: Git | None = None) -> CodeWatch:
-        """Results are not code. But another protocol cannot excuse an edit merely by calling the file a source."""
-        name = frozen.protocol.id
-        templates = [
-            (ref.protocol, source.template) for ref, each in state.stages.items() for source in each.stage.sources
-        ]
-        judged = {path for each in state.stages.values() if each.gate for path in each.gate.sources}
+    def _locked_and_unedited(self, name: str) -> LockedProtocol | None:
+        if kinds.LOCK.path(name) not in self.locks.files:
+            return None
+        try:
+            locked = self.locks.open_lock(name)
+        except InvalidError:
+            refuse_violations(verify(gather_without_git(self.study)).violations_under(name))
+            raise
+        bound = observe(self.study, locked, everything=False)
+        edits = bound_files.accusations(locked, bound, [], Custody({}))
+        refuse_violations([edit.as_violation() for edit in edits if locked.protocol.path in edit.files])
+        return locked
 
-        def exempt(path: str, new: bool) -> bool:
-            owners = (owner for owner, template in templates if template and template.match(path) is not None)
-            return path in frozen.lock.bindings or any(owner == name or new or path in judged for owner in owners)
+    def code_watch(self, state: State, locked: LockedProtocol, git: Git | None = None) -> CodeWatch:
+        """Watches the tracked files that a protocol does not bind. Results are not code."""
+        stages = state.evidence.stages.values()
+        templates = [(stage.ref.protocol, source.template) for stage in stages for source in stage.stage.sources]
+        judged = {path for stage in stages if stage.gate for path in stage.gate.sources}
 
-        return CodeWatch(git or self.git, state.code(name), frozen.lock.folder, exempt)
+        def is_exempt(path: str, is_new: bool) -> bool:
+            if path in locked.lock.bindings:
+                return True
+            owners = {owner for owner, template in templates if template and template.match(path) is not None}
+            # Stops: excusing an edit by having another protocol call the file a source.
+            return bool(owners) and (locked.id in owners or is_new or path in judged)
+
+        tracked = state.evidence.store.get(kinds.CODE, kinds.CODE.path(locked.id))
+        return CodeWatch(git or self.git, tracked.files if tracked else {}, locked.lock.folder, is_exempt)

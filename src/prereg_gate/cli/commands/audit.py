@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from ...caveats import CAVEATS as BLOCKING_DISCLOSURES
+from ...codes import ALLOWABLE
 from ..ci_outputs import CiOutputs, ci_options
 from ..group import Reply, command, workspace
 from ..options import complete_stage
@@ -23,8 +23,8 @@ from ..options import complete_stage
     "--allow",
     multiple=True,
     metavar="CODE",
-    type=click.Choice(BLOCKING_DISCLOSURES),
-    help=f"Accept a disclosure in a demand: {', '.join(BLOCKING_DISCLOSURES)}.",
+    type=click.Choice(ALLOWABLE),
+    help=f"Accept a disclosure in a demand: {', '.join(ALLOWABLE)}.",
 )
 @click.option("--since", metavar="REV", help="All the evidence that REV held must still be here, unchanged.")
 @click.option("--rerun", metavar="N|all", help="Run the study's code again for N records drawn at random, and compare.")
@@ -43,10 +43,10 @@ def audit_command(
     """
     from ...errors import NotNowError, ViolationError
     from ...report.audit import audit_report
-    from ...workflows.audit import Demands, audit
+    from ...workflows.audit import AuditOptions, audit
 
-    demands = Demands(milestone, require, allow, since, _rerun_count(rerun))
-    findings, _ = audit(workspace(), demands)
+    options = AuditOptions(milestone, require, allow, since, _rerun_count(rerun))
+    findings, _ = audit(workspace(), options)
     ci_outputs.write(findings)
     data = dict(findings)
     exit_code = 0

@@ -10,9 +10,9 @@ from ..options import protocol_argument
 @protocol_argument
 def freeze_command(protocol: str | None) -> Reply:
     """Bind a protocol and its files by SHA-256, for good."""
-    from ...evidence import layout
+    from ...evidence import kinds
     from ...report.replies import protocol_frozen
     from ...workflows.freeze import freeze
 
     lock, is_new = freeze(workspace(), protocol)
-    return Reply(lock, protocol_frozen(lock, layout.lock(lock.protocol), is_new))
+    return Reply(lock, protocol_frozen(lock, kinds.LOCK.path(lock.protocol), is_new))

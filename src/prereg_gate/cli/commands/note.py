@@ -20,7 +20,7 @@ from ..options import protocol_argument
 def note_command(protocol: str | None, text: str | None, acknowledge: tuple[str, ...]) -> Reply:
     """Log a deviation. It changes no rule."""
     from ...report.replies import note_recorded
-    from ...workflows.amend import note
+    from ...workflows.note import note
 
     study = workspace()
     # PROTOCOL may be left out, so a lone argument that names no protocol is the text.

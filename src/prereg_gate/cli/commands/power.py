@@ -36,7 +36,7 @@ def power_command(
     from pathlib import Path
 
     from ...report.planning import power_report
-    from ...workflows.rehearse import power
+    from ...workflows.power import power
 
     estimate = power(workspace(), stage, [Path(name) for name in pilot_files], assume, correlation, simulations)
     return Reply(estimate, power_report(estimate))

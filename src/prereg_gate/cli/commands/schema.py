@@ -11,6 +11,6 @@ from ..group import Reply, command
 @click.argument("name", type=click.Choice(["protocol", "lock", "gate", "record", "audit"]))
 def schema_command(name: str) -> Reply:
     """Print the JSON Schema of a kind of file."""
-    from ...workflows.schemas import schema
+    from ...workflows.schema import schema
 
     return Reply(schema(name), None)

@@ -11,7 +11,7 @@ from ..options import protocol_argument
 def timestamp_command(protocol: str | None) -> Reply:
     """Get the timestamps that a protocol still lacks."""
     from ...report.replies import files_timestamped
-    from ...workflows.timestamps import stamp_missing
+    from ...workflows.timestamp import stamp_missing
 
     paths = stamp_missing(workspace(), protocol)
     return Reply({"stamped": paths}, files_timestamped(paths))

@@ -17,7 +17,7 @@ def withdraw_command(protocol: str | None, reason: str) -> Reply:
     Any stage whose records are complete is judged first.
     """
     from ...report.replies import protocol_withdrawn
-    from ...workflows.amend import withdraw
+    from ...workflows.withdraw import withdraw
 
     withdrawal, verdicts = withdraw(workspace(), protocol, reason)
     disclosures = [{"code": "unjudged", "message": f"{stage}: {why}"} for stage, why in withdrawal.unjudged.items()]

@@ -1,0 +1,80 @@
+"""The one table of what the verifier can find. A violation fails the audit, and a disclosure is only shown.
+
+This module imports nothing heavy, because the command line lists the codes of `--allow`.
+"""
+
+from typing import NamedTuple
+
+
+class Code(NamedTuple):
+    """How one kind of finding is treated."""
+
+    is_violation: bool
+    blocks_demand: bool = False
+    """Whether a disclosure leaves a demand unmet, unless `--allow` accepts it."""
+    mendable: bool = False
+    """Whether a violation goes away once files are put back or removed. Any other can only be owned up to."""
+
+
+_MENDABLE = Code(is_violation=True, mendable=True)
+_FINAL = Code(is_violation=True)
+_STARRED = Code(is_violation=False, blocks_demand=True)
+_PLAIN = Code(is_violation=False)
+
+CODES = {
+    # Custody: each file of evidence keeps its first content.
+    "evidence-changed": _MENDABLE,
+    "evidence-removed": _MENDABLE,
+    "evidence-made-twice": _FINAL,
+    "evidence-vanished": _MENDABLE,
+    # Form: each file is what its place says.
+    "unreadable-evidence": _MENDABLE,
+    "surplus": _MENDABLE,
+    "unstamped": _MENDABLE,
+    # Locks, and the files that they bind.
+    "protocol-changed": _MENDABLE,
+    "preserved-changed": _MENDABLE,
+    "binding-changed": _MENDABLE,
+    "binding-added": _MENDABLE,
+    "bound-evidence": _MENDABLE,
+    "critical-value": _MENDABLE,
+    "false-timestamp": _MENDABLE,
+    # Order and freshness.
+    "not-permitted": _FINAL,
+    "pool": _FINAL,
+    "out-of-order": _FINAL,
+    "after-withdrawal": _FINAL,
+    "touched": _FINAL,
+    "early-records": _FINAL,
+    # Verdicts.
+    "verdict-mismatch": _MENDABLE,
+    "rerun-mismatch": _FINAL,
+    # Disclosures, in the order in which they are shown.
+    "imported": _PLAIN,
+    "known": _PLAIN,
+    "retrospective": _STARRED,
+    "retried": _STARRED,
+    "code-changed": _STARRED,
+    "no-spread": _PLAIN,
+    "few-units": _PLAIN,
+    "paths-dropped": _PLAIN,
+    "degenerate-threshold": _PLAIN,
+    "excluded": _PLAIN,
+    "second-look": _STARRED,
+    "other-pool": _STARRED,
+    "inadmissible": _STARRED,
+    "recomputed": _PLAIN,
+    "unjudged": _PLAIN,
+    "restored": _PLAIN,
+    "acknowledged": _PLAIN,
+    "elsewhere": _PLAIN,
+    "order-unproven": _PLAIN,
+    "other-study": _PLAIN,
+    "source-changed": _PLAIN,
+    "unverified": _PLAIN,
+    "no-timestamp": _PLAIN,
+    "late-timestamp": _PLAIN,
+}
+
+ALLOWABLE = tuple(name for name, code in CODES.items() if code.blocks_demand)
+"""What `--allow` takes."""

@@ -1,0 +1,82 @@
+"""The records and attempts of a stage that `gate` runs, sorted into those that are the stage's own and the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..protocol.stage import Stage
+from . import formats, kinds
+from .formats import UnreadableEvidenceError
+from .models import Attempt
+from .store import EvidenceStore
+
+
+@dataclass(frozen=True)
+class RunFiles:
+    """What the folders `records` and `attempts` of one stage hold."""
+
+    records: dict[int, dict[str, Any]] = field(default_factory=dict)
+    """By run. They stay plain JSON, because a stage may have very many."""
+    attempts: dict[int, list[Attempt]] = field(default_factory=dict)
+    """By run: the starts that left no record."""
+    surplus: list[str] = field(default_factory=list)
+    """Files for which the plan has no place."""
+    unstamped: list[str] = field(default_factory=list)
+    """Records that were not made for the run whose name they have."""
+
+
+def read_runs(store: EvidenceStore, stage: Stage, stamp: Mapping[str, Any] | None) -> RunFiles:
+    """`stamp` is what every record must carry. It is None if the stage is not open, so that it can have no runs."""
+    runs = RunFiles()
+    for path in store.paths(kinds.RECORD, *stage.ref):
+        record = _parsed(store, path)
+        run = kinds.run_number(path)
+        # Stops: a second record of one run under another name, or a run beyond the plan.
+        if stamp is None or run is None or run >= stage.plan.size or path != kinds.record_path(stage, run):
+            runs.surplus.append(path)
+        elif _is_stamped(record, stage, run, stamp):
+            runs.records[run] = record
+        else:
+            runs.unstamped.append(path)
+
+    for path in store.paths(kinds.ATTEMPT, *stage.ref):
+        attempt = store.get(kinds.ATTEMPT, path)
+        if attempt is None:
+            continue
+        is_planned = stamp is not None and attempt.opening == stamp["opening"] and attempt.run < stage.plan.size
+        if not is_planned or path != kinds.attempt_path(stage.ref, attempt.run, attempt.id):
+            runs.surplus.append(path)
+        elif not _left_a_record(attempt, runs):
+            runs.attempts.setdefault(attempt.run, []).append(attempt)
+    return runs
+
+
+def _parsed(store: EvidenceStore, path: str) -> dict[str, Any]:
+    """A record's JSON, or an empty object, which carries no stamp."""
+    try:
+        record = formats.parse(path, store.files[path])
+    except UnreadableEvidenceError:
+        return {}
+    formats.refuse_newer(path, record)
+    return record
+
+
+def _is_stamped(record: dict[str, Any], stage: Stage, run: int, stamp: Mapping[str, Any]) -> bool:
+    """Stops: a good record copied from another run, stage or protocol."""
+    provenance = record.get("provenance")
+    if type(provenance) is not dict or type(record.get("metrics")) is not dict:
+        return False
+    if type(provenance.get("attempt")) is not str or type(provenance.get("code_changed")) is not list:
+        return False
+    factors = stage.plan[run]
+    if record.get("factors") != factors or record.get("seeds") != stage.seeds_of(factors):
+        return False
+    return all(provenance.get(name) == value for name, value in stamp.items())
+
+
+def _left_a_record(attempt: Attempt, runs: RunFiles) -> bool:
+    """A start may be committed while its run goes on, and that run may then succeed."""
+    record = runs.records.get(attempt.run)
+    return record is not None and record["provenance"]["attempt"] == attempt.id

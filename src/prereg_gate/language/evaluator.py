@@ -1,5 +1,0 @@
-"""TRANSITIONAL: `Evaluator` is `context.EvalContext`."""
-
-from .context import EvalContext
-
-Evaluator = EvalContext  # TRANSITIONAL

@@ -1,0 +1,106 @@
+"""Gathers the verifier's facts from a tree and its history. It judges nothing."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..errors import GateError
+from ..evidence import kinds
+from ..evidence.custody import Custody, examine
+from ..evidence.history import History
+from ..evidence.stages import StageEvidence
+from ..evidence.study import StudyEvidence
+from ..protocol.paths import clean
+from ..protocol.stage import Protocol
+from ..verifier.facts import BoundFiles, Facts, Tokens
+from .authority import Authority, TokenError
+from .bound import gather_bound_history, observe
+from .git import Git
+from .results import gather_results
+from .trees import Tree, WorkTree
+
+
+class Reach(NamedTuple):
+    """How much to read beyond the evidence and its history. The rules say what is left unverified."""
+
+    protocol: str | None = None
+    """If given, other protocols' `bind` files are not read: nothing of this one rests on them."""
+    results_of: Callable[[StageEvidence], bool] = lambda _: False
+    """The imported stages whose files are all read, past and present."""
+    bound_history: bool = False
+
+
+EVIDENCE_ONLY = Reach()
+EVERYTHING = Reach(results_of=lambda stage: stage.judged, bound_history=True)
+
+
+def gather(git: Git, tree: Tree, files: dict[str, bytes], history: History, reach: Reach) -> Facts:
+    """The facts of the study in `tree`, whose evidence is `files`."""
+    evidence = StudyEvidence(examine(git.prefix, files, tree.protocol_ids(), history))
+    facts = Facts(
+        evidence,
+        history,
+        bound=_bound_files(tree, evidence, reach.protocol),
+        bound_history=gather_bound_history(git, tree, history, evidence) if reach.bound_history else None,
+        tokens=_tokens(tree, evidence),
+    )
+    imported = [stage for stage in evidence.stages.values() if stage.stage.sources]
+    living = [stage for stage in imported if stage.judged or evidence.is_open(stage.ref.protocol)]
+    work_tree = tree if isinstance(tree, WorkTree) else None
+    return replace(facts, results=gather_results(git, facts, living, work_tree, reach.results_of))
+
+
+def gather_without_git(tree: WorkTree) -> Facts:
+    """What the files show by themselves."""
+    evidence = StudyEvidence(Custody(tree.evidence()))
+    return Facts(evidence, bound=_bound_files(tree, evidence, None), tokens=_tokens(tree, evidence))
+
+
+def with_results_of_draft(git: Git, tree: WorkTree, facts: Facts, protocol: str) -> Facts:
+    """Adds the result files of a protocol whose lock is only proposed."""
+    imported = [stage for stage in facts.evidence.stages_of(protocol) if stage.stage.sources]
+    return replace(facts, results={**facts.results, **gather_results(git, facts, imported, tree, lambda _: False)})
+
+
+def _bound_files(tree: Tree, evidence: StudyEvidence, focus: str | None) -> dict[str, BoundFiles]:
+    return {
+        name: observe(tree, locked, everything=evidence.is_open(name) and focus in (None, name))
+        for name, locked in evidence.locked.items()
+    }
+
+
+def authority_of(tree: Tree, protocol: Protocol) -> Authority | None:
+    """The timestamp authority that a protocol names, with the root certificate that it preserves."""
+    named = protocol.spec.timestamp
+    return Authority(named.url, named.root, tree.read(clean(named.root)) or b"") if named else None
+
+
+def _tokens(tree: Tree, evidence: StudyEvidence) -> dict[str, Tokens]:
+    tokens = {}
+    for name, locked in evidence.locked.items():
+        try:
+            authority = authority_of(tree, locked.protocol)
+        except GateError as error:
+            tokens[name] = Tokens(unchecked=f"{error.message} {error.remedy}")
+            continue
+        if authority:
+            tokens[name] = _check_tokens(evidence, name, authority)
+    return tokens
+
+
+def _check_tokens(evidence: StudyEvidence, protocol: str, authority: Authority) -> Tokens:
+    """Offline, and at each token's own time, so a certificate that has expired since does no harm."""
+    proven = {}
+    refuted = {}
+    for path in evidence.store.paths(kinds.TIMESTAMP, protocol):
+        stored = evidence.store.get(kinds.TIMESTAMP, path)
+        if stored is None:
+            continue
+        try:
+            proven[path] = authority.verify(base64.b64decode(stored.token), evidence.store.files[stored.of])
+        except (TokenError, ValueError, KeyError) as error:
+            refuted[path] = str(error)
+    return Tokens(authority.root_name, proven, refuted)

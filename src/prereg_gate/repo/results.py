@@ -1,0 +1,193 @@
+"""Gathers the facts about imported stages' files: what the work tree has, and what any commit had.
+
+It only chooses which contents are worth reading. What they mean is for `verifier.rules.result_files` to say.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from ..evidence.formats import lf
+from ..evidence.history import History
+from ..evidence.stages import StageEvidence
+from ..protocol.sources import Source
+from ..protocol.stage import Ref, Stage
+from ..records.reading import File
+from ..verifier.facts import Facts, ResultFile, ResultFiles
+from .digests import digest_of
+from .git import Git
+from .history import changes_of, first_sightings, pathspecs_matching
+from .sources import levels_in_path, read_sources
+from .study import OutsideError, Study
+
+_Contents = dict[tuple[str, str], list[str]]
+"""By a path of the study and git's id of a content, the commits that put it there."""
+
+
+class _Committed(NamedTuple):
+    """One content that a commit had at one of a stage's paths. It is not read yet."""
+
+    source: Source
+    path: str
+    blob: str
+    commits: list[str]
+
+
+def gather_results(
+    git: Git,
+    facts: Facts,
+    stages: Sequence[StageEvidence],
+    work_tree: Study | None,
+    in_depth: Callable[[StageEvidence], bool],
+) -> dict[Ref, ResultFiles]:
+    """The facts of imported stages, from one search of history. Only those `in_depth` have all their files read."""
+    history = facts.history
+    if history is None or not stages:
+        return {}
+    contents = _committed_contents(git, history, [stage.stage for stage in stages])
+    results = {}
+    for stage in stages:
+        search = _Search(git, facts, history, stage, contents)
+        is_deep = in_depth(stage)
+        present = search.present(work_tree) if work_tree and (is_deep or not search.is_open) else None
+        other = search.other(present or []) if is_deep else None
+        results[stage.ref] = ResultFiles(search.early(present or []), present, other)
+    return _with_old_copies(git, facts, history, results)
+
+
+def _predicted_sources(stage: Stage) -> list[Source]:
+    """The sources whose records must come after the rules."""
+    return [] if stage.spec.retrospective else [source for source in stage.sources if not source.known]
+
+
+def _committed_contents(git: Git, history: History, stages: Sequence[Stage]) -> _Contents:
+    globs = {source.template.filled({}) for stage in stages for source in _predicted_sources(stage) if source.template}
+    contents: _Contents = defaultdict(list)
+    for change in changes_of(git, history.parents, pathspecs_matching(git, globs)):
+        if change.new:
+            contents[git.from_study(change.path), change.new].append(change.commit)
+    return contents
+
+
+class _Search:
+    """Picks out the contents that matter for one stage."""
+
+    def __init__(self, git: Git, facts: Facts, history: History, stage: StageEvidence, contents: _Contents) -> None:
+        self.git = git
+        self.facts = facts
+        self.history = history
+        self.stage = stage
+        self.predicted = _predicted_sources(stage.stage)
+        self.is_open = stage.locked.path not in facts.evidence.proposed and not stage.awaited
+        self.committed = list(self._at_its_paths(contents))
+
+    def _at_its_paths(self, contents: _Contents) -> Iterator[_Committed]:
+        lock = self.stage.locked
+        has_moved = lock.lock.folder != self.git.prefix
+        for source in self.predicted:
+            base = source.template.base if source.template else ""
+            for (path, blob), commits in contents.items():
+                if not path.startswith(base):
+                    continue
+                # What lay in this folder before the study moved into it was somebody else's.
+                if has_moved:
+                    commits = [commit for commit in commits if self.facts.is_after(commit, lock.path)]
+                if commits:
+                    yield _Committed(source, path, blob, commits)
+
+    def present(self, work_tree: Study) -> list[tuple[Source, list[File]]] | None:
+        """The work tree's files. None if a link leads outside, which `check` then refuses."""
+        try:
+            return read_sources(work_tree, self.stage.stage)
+        except OutsideError:
+            return None
+
+    def early(self, present: Sequence[tuple[Source, Sequence[File]]]) -> list[ResultFile]:
+        """The contents that are not shown to have come after the opening."""
+        if self.is_open:
+            commits = {commit for content in self.committed for commit in content.commits}
+            doubtful = {commit for commit in commits if not self._is_after_opening(commit)}
+            return self._read(content for content in self.committed if not doubtful.isdisjoint(content.commits))
+        files = [ResultFile(source, file) for source, files in present if source in self.predicted for file in files]
+        return [file for file in files if self._is_own(file.file.levels)] + self._read(self.committed)
+
+    def _is_after_opening(self, commit: str) -> bool:
+        openers = [self.stage.locked.path, *(self.stage.earlier[ref].gate_path for ref in self.stage.stage.after)]
+        return all(self.facts.is_after(commit, path) for path in openers)
+
+    def other(self, present: Sequence[tuple[Source, Sequence[File]]]) -> list[ResultFile]:
+        """The contents that are not the judged ones. Without a gate, those are the work tree's."""
+        gate = self.stage.gate
+
+        def is_judged(file: File) -> bool:
+            return gate is None or gate.sources.get(file.path) == digest_of(file.data).sha
+
+        judged: dict[str, bytes] = {}
+        others = []
+        for source, files in present:
+            for file in files:
+                if is_judged(file):
+                    judged[file.path] = file.data
+                else:
+                    others.append(ResultFile(source, file))
+
+        # Most committed files are the very ones in the work tree. Git's id shows that without a second reading.
+        unknown = []
+        for content in self.committed:
+            if content.path not in judged or self.history.blob_id(judged[content.path]) != content.blob:
+                unknown.append(content)
+        return others + [result for result in self._read(unknown) if gate is None or not is_judged(result.file)]
+
+    def _is_own(self, levels: Mapping[str, str]) -> bool:
+        """Whether a path spells no level that the stage lacks."""
+        finders = self.stage.stage.layout.finders
+        return all(finders[name](level) >= 0 for name, level in levels.items())
+
+    def _read(self, contents: Iterable[_Committed]) -> list[ResultFile]:
+        own = []
+        for content in contents:
+            levels = levels_in_path(content.source, content.path)
+            if levels is not None and self._is_own(levels):
+                own.append((content, levels))
+        data = self.git.blobs(content.blob for content, _ in own)
+        return [
+            ResultFile(content.source, File(content.path, levels, data.get(content.blob, b"")), content.commits)
+            for content, levels in own
+        ]
+
+
+def _with_old_copies(
+    git: Git, facts: Facts, history: History, results: dict[Ref, ResultFiles]
+) -> dict[Ref, ResultFiles]:
+    """Adds to the early contents each file that the repository had before the freeze, under any other name."""
+    suspects: dict[Ref, dict[str, ResultFile]] = {}
+    tips: set[str] = set()
+    for ref, files in results.items():
+        stage = facts.evidence.stages[ref]
+        frozen_in = facts.evidence.custody.commits_that_wrote(stage.locked.path)
+        if files.other is not None and files.present and frozen_in:
+            suspects[ref] = dict(_suspects(history, stage, files))
+            tips.update(history.parents[min(frozen_in, key=history.rank.__getitem__)])
+
+    sightings = first_sightings(git, tips, {blob for files in suspects.values() for blob in files})
+    for ref, files_by_blob in suspects.items():
+        copies = []
+        for blob in sorted(sightings.keys() & files_by_blob.keys()):
+            commit, name = sightings[blob]
+            copies.append(files_by_blob[blob]._replace(commits=[commit], former_name=name))
+        results[ref] = results[ref]._replace(early=[*results[ref].early, *copies])
+    return results
+
+
+def _suspects(history: History, stage: StageEvidence, files: ResultFiles) -> Iterator[tuple[str, ResultFile]]:
+    """The judged files that name their own units, by git's id. A bare score may well equal an old one by chance."""
+    unit = stage.stage.design.unit.name
+    changed = {result.file.path for result in files.other or () if not result.commits}
+    for source, present in files.present or ():
+        if source not in _predicted_sources(stage.stage):
+            continue
+        for file in present:
+            if file.path not in changed and (unit not in file.levels or unit.encode() in file.data):
+                yield history.blob_id(lf(file.data)), ResultFile(source, file)

@@ -1,0 +1,1 @@
+"""Facts in, findings out. Start at `verify`, which lists every rule."""

@@ -1,0 +1,1 @@
+"""The rules, by topic. Each takes the facts and yields findings, and `verify` lists them all."""

@@ -1,0 +1,228 @@
+"""Rules for the files of imported stages: records come after the rules, and none was swapped for a better one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from ...errors import GateError, InvalidError, MissingExtraError, listed
+from ...evidence.stages import StageEvidence
+from ...protocol.stage import Stage
+from ...records.importing import find_records, holds_records, is_illegible
+from ..facts import Facts, ResultFile
+from ..findings import Accusation, Finding, Gap, StageFault, disclose
+
+MOST_EARLY_FILES = 20
+_USE_NEW_RECORDS = (
+    "Use levels that have not been run, and a new path. Or say `retrospective = true` on the stage, "
+    "or `known = true` on a baseline's source; either is disclosed."
+)
+
+
+class _EarlyFile(NamedTuple):
+    """A file that held records of a stage too soon."""
+
+    description: str
+    predates_freeze: bool
+    is_certain: bool
+    """False where only a rebase may have put it first: the commit that the lock or the gate names did not have it."""
+
+
+def records_come_after_the_opening(facts: Facts) -> Iterator[Finding]:
+    """Stops: writing the rules for results that exist, or making the confirmation's records before the pilot passed."""
+    evidence = facts.evidence
+    for ref, stage in evidence.stages.items():
+        if not stage.stage.sources or ref in evidence.closed:
+            continue
+        is_draft = stage.locked.path in evidence.proposed
+        witness = evidence.ledger.early.get(str(ref))
+        if witness:
+            message = f"{ref} had records before its turn: {listed(witness.early[str(ref)], 3)}."
+            yield StageFault("early-records", message, _USE_NEW_RECORDS).against(stage, is_draft)
+            continue
+        try:
+            early = _early_files(facts, stage)
+        except MissingExtraError as error:
+            if is_draft:
+                raise
+            yield Gap(f"that the records of {ref} came after its opening ({error.message.rstrip('.')})")
+            continue
+
+        certain = [file for file in early if file.is_certain]
+        if certain:
+            fault = StageFault("early-records", _too_soon(stage, certain), _USE_NEW_RECORDS, 2, "retrospective")
+            yield fault.against(stage, is_draft)
+        elif early and stage.judged:
+            yield disclose("retrospective", ref, f"{_too_soon(stage, early)} A rebase may have reordered them.")
+
+
+def early_records(facts: Facts, stages: Sequence[StageEvidence]) -> dict[str, list[str]]:
+    """For each of these stages that has records before its turn, where they are. Gates and withdrawals store this."""
+    files = {str(stage.ref): [file.description for file in _early_files(facts, stage)] for stage in stages}
+    return {name: descriptions[:MOST_EARLY_FILES] for name, descriptions in files.items() if descriptions}
+
+
+def _too_soon(stage: StageEvidence, files: Sequence[_EarlyFile]) -> str:
+    names = listed((file.description for file in files), 4)
+    if any(file.predates_freeze for file in files):
+        return f"Records of {stage.ref} predate the freeze: {names}."
+    return f"{stage.ref} had records before {listed(stage.stage.after)} had passed: {names}."
+
+
+def _early_files(facts: Facts, stage: StageEvidence) -> list[_EarlyFile]:
+    results = facts.results.get(stage.ref)
+    early: dict[str, _EarlyFile] = {}
+    for result in results.early if results else ():
+        file = _as_early_file(facts, stage, result)
+        if file and (result.file.path not in early or file.is_certain > early[result.file.path].is_certain):
+            early[result.file.path] = file
+    return list(early.values())
+
+
+def _as_early_file(facts: Facts, stage: StageEvidence, result: ResultFile) -> _EarlyFile | None:
+    """Says whether one content held records before the freeze, or before a pass that the stage waits for."""
+    before_freeze = _commits_before(facts, result, stage.locked.path)
+    if before_freeze is not None:
+        description = _describe_if_records(stage.stage, result, count_illegible=True)
+        is_certain = _was_in(facts, before_freeze, stage.locked.path, stage.locked.lock.commit)
+        return _EarlyFile(description, True, is_certain) if description else None
+    if result.former_name:
+        return None
+
+    for earlier in (stage.earlier[ref] for ref in stage.stage.after):
+        if earlier.gate and earlier.recorded_pass:
+            before_pass = _commits_before(facts, result, earlier.gate_path)
+            is_certain = _was_in(facts, before_pass or [], earlier.gate_path, earlier.gate.commit)
+        else:
+            before_pass = result.commits
+            is_certain = True
+        if before_pass is not None:
+            description = _describe_if_records(stage.stage, result, count_illegible=False)
+            return _EarlyFile(description, False, is_certain) if description else None
+    return None
+
+
+def _commits_before(facts: Facts, result: ResultFile, path: str) -> Sequence[str] | None:
+    """The commits that had a content before a lock or a gate was written. None if it did not exist by then."""
+    if path in facts.evidence.proposed:
+        return result.commits
+    if not facts.evidence.custody.commits_that_wrote(path):
+        return None
+    return [commit for commit in result.commits if facts.is_before(commit, path)] or None
+
+
+def _was_in(facts: Facts, commits: Sequence[str], path: str, named_commit: str) -> bool:
+    """Whether the commit that a lock or a gate names had one of these. If that commit is gone, it is taken to."""
+    if path in facts.evidence.proposed or facts.history is None or named_commit not in facts.history.parents:
+        return True
+    return any(commit == named_commit or facts.order.is_before(commit, named_commit) for commit in commits)
+
+
+def _describe_if_records(stage: Stage, result: ResultFile, count_illegible: bool) -> str:
+    """Names a file that holds records of the stage, and is empty for one that does not."""
+    description = result.file.path
+    if result.former_name:
+        description += f" (which was in the repository as {result.former_name})"
+    elif result.commits:
+        description += " (in history)"
+    if _holds_records(stage, result):
+        return description
+    # Stops: misspelling a column or the levels until after the freeze.
+    if count_illegible and not result.former_name and is_illegible(stage, result.source, result.file):
+        return f"{description}, whose levels cannot be read"
+    return ""
+
+
+def _holds_records(stage: Stage, result: ResultFile) -> bool:
+    """Whether a file has a row of the stage. One that cannot be read counts if its name says whose it is."""
+    try:
+        return holds_records(stage, result.source, result.file)
+    except InvalidError:
+        return stage.design.unit.name in result.file.levels
+
+
+def has_any_records(facts: Facts, stage: StageEvidence) -> bool:
+    """Whether the work tree or any commit has a record of an imported stage, beyond its known baselines."""
+    results = facts.results[stage.ref]
+    contents = list(results.other or ())
+    for source, files in results.present or ():
+        contents += [ResultFile(source, file) for file in files]
+    return any(_holds_records(stage.stage, result) for result in contents if not result.source.known)
+
+
+def known_sources_are_bound(facts: Facts) -> Iterator[Finding]:
+    """Stops: adding a weak baseline after the freeze, where the protocol says that the baseline was known."""
+    for ref, stage in facts.evidence.stages.items():
+        known = [source.template for source in stage.stage.sources if source.known and source.template]
+        if not known or stage.gate is None:
+            continue
+        predicted = [source.template for source in stage.stage.sources if not source.known and source.template]
+        unbound = []
+        for path in stage.gate.sources.keys() - stage.locked.lock.bindings.keys():
+            if all(template.match(path) is None for template in predicted):
+                unbound.append(path)
+        if unbound:
+            message = f"{listed(sorted(unbound), 3)} is a known baseline, but was not there at the freeze."
+            yield Accusation("binding-added", ref.protocol, [ref.stage], sorted(unbound), message, "Remove it.")
+
+
+def records_were_not_replaced(facts: Facts) -> Iterator[Finding]:
+    """Stops: running again until the result is good, and editing a result file after its verdict."""
+    for ref, stage in facts.evidence.stages.items():
+        if not stage.stage.sources or stage.result is None:
+            continue
+        results = facts.results.get(ref)
+        if results is None or results.other is None:
+            yield Gap(f"that the result files of {ref} are neither old results nor replaced ones")
+            continue
+        try:
+            replaced = _replaced_files(facts, stage, results.other)
+        except MissingExtraError as error:
+            yield Gap(f"the earlier versions of the result files of {ref} ({error.message.rstrip('.')})")
+            continue
+        if replaced:
+            message = f"An earlier commit had other values for some of these records, in {listed(replaced, 4)}."
+            yield disclose("retried", ref, message)
+        problem = _change_since_verdict(stage, [result for result in results.other if not result.commits])
+        if problem:
+            yield disclose("source-changed", ref, f"{problem}. The verdict rests on the copy under gates/.")
+
+
+def _replaced_files(facts: Facts, stage: StageEvidence, others: Sequence[ResultFile]) -> list[str]:
+    """Files that had other values for the judged records, in a commit that is not shown to come after the verdict."""
+    if stage.stage.spec.retrospective:
+        return []
+    candidates = []
+    for result in others:
+        if not result.source.known and not all(facts.is_after(commit, stage.gate_path) for commit in result.commits):
+            candidates.append(result)
+    if not candidates:
+        return []
+    judged = stage.columns()
+    replaced: dict[str, None] = {}
+    for result in candidates:
+        with suppress(InvalidError):
+            if find_records(stage.stage, [(result.source, [result.file])]).contradicts(judged):
+                replaced[result.file.path] = None
+    return list(replaced)
+
+
+def _change_since_verdict(stage: StageEvidence, changed: Sequence[ResultFile]) -> str:
+    """How the work tree's files that are not the judged ones differ in what they say. Empty if they say the same."""
+    if not changed or stage.gate is None:
+        return ""
+    by_source = [
+        (source, [result.file for result in changed if result.source is source]) for source in stage.stage.sources
+    ]
+    try:
+        records = find_records(stage.stage, by_source)
+        contradicts = records.contradicts(stage.columns())
+    except MissingExtraError:
+        return ""
+    except GateError as error:
+        return f"A source cannot be read any more ({error.message})"
+    changed_paths = {result.file.path for result in changed}
+    emptied = sorted((changed_paths & stage.gate.sources.keys()) - set(records.sources))
+    paths = records.sources if contradicts else emptied
+    return f"{listed(paths, 4)} now gives other values" if paths else ""

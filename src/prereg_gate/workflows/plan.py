@@ -1,0 +1,38 @@
+"""`gate plan`. It needs no git."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..evidence import kinds
+from ..language.nodes import Level
+from ..protocol.stage import Stage
+from .workspace import Workspace
+
+
+def plan(workspace: Workspace, text: str) -> tuple[Stage, list[dict[str, Any]]]:
+    """A stage, and each of its runs with its factors, its seeds and the path of its record."""
+    ref = workspace.ref(text)
+    stage = workspace.protocol(ref.protocol).stage(ref.stage)
+    runs = []
+    for run, factors in enumerate(stage.plan):
+        runs.append({"factors": factors, "seeds": stage.seeds_of(factors), "record": _record_path(stage, run, factors)})
+    return stage, runs
+
+
+def _record_path(stage: Stage, run: int, factors: Mapping[str, Level]) -> str | None:
+    if stage.reused:
+        theirs = stage.reused.plan
+        run = 0
+        for axis in theirs.axes:
+            run = run * len(axis) + theirs.finders[axis.name](factors[axis.name])
+        return _record_path(stage.reused, run, theirs[run])
+    if stage.runs:
+        return kinds.record_path(stage, run)
+    finders = stage.plan.finders
+    for source in stage.sources:
+        holds_it = all(finders[name](level) == finders[name](factors[name]) for name, level in source.fixed.items())
+        if source.template and holds_it:
+            return source.template.filled(factors)
+    return None

@@ -1,0 +1,105 @@
+"""`gate withdraw`."""
+
+from __future__ import annotations
+
+from ..errors import GateError, NotNowError, SurplusRecordError, UnreadableRecordError, listed
+from ..evidence import kinds
+from ..evidence.models import Withdrawal
+from ..evidence.stages import StageEvidence
+from ..repo.clock import now
+from ..repo.facts import Reach
+from ..verifier.refusals import refuse_obstacles
+from ..verifier.rules.result_files import early_records, has_any_records
+from ..verifier.state import State
+from ..verifier.waiting import waiting_for
+from . import check
+from .note import frozen_id, require_words
+from .workspace import Workspace
+
+
+def withdraw(workspace: Workspace, name: str | None, reason: str) -> tuple[Withdrawal, dict[str, str]]:
+    """Closes a protocol. Returns the withdrawal, and the verdicts that were recorded on the way."""
+    reason = require_words(reason, "reason")
+    with workspace.writing():
+        protocol = _open_protocol(workspace, name)
+        reach = Reach(protocol, results_of=lambda stage: stage.ref.protocol == protocol and not stage.judged)
+        state = workspace.state(reach)
+        pending = state.evidence.pending(protocol)
+        for stage in pending:
+            # Stops: withdrawing here what has failed on another branch.
+            refuse_obstacles([obstacle for obstacle in state.obstacles_to(stage.ref) if obstacle.is_unmerged_work])
+        for stage in pending:
+            check.require_idle(workspace, stage)
+
+        verdicts: dict[str, str] = {}
+        unjudged = {}
+        # Stops: looking at the records, and withdrawing if they are bad.
+        for ref in [stage.ref for stage in pending]:
+            stage = state.evidence.stages[ref]
+            if not _has_records(state, stage):
+                continue
+            judgement = _last_judgement(workspace, state, stage)
+            if isinstance(judgement, str):
+                unjudged[ref.stage] = judgement
+            else:
+                check.record(workspace, stage, judgement)
+                verdicts[ref.stage] = judgement.gate.verdict
+                state = workspace.state(reach)
+
+        withdrawal = _withdrawal(state, protocol, reason, unjudged)
+        proposed = workspace.propose(state, {kinds.WITHDRAWAL.path(protocol): withdrawal})
+        workspace.record(proposed, f"withdraw {protocol}")
+    return withdrawal, verdicts
+
+
+def _open_protocol(workspace: Workspace, name: str | None) -> str:
+    state = workspace.state()
+    evidence = state.evidence
+    protocol = frozen_id(workspace, state, name, list(filter(evidence.is_open, evidence.locked)))
+    if not evidence.is_open(protocol):
+        remedy = f"To add a remark, run `gate note {protocol} ...`."
+        raise NotNowError("closed", f"`{protocol}` is closed already.", remedy)
+    return protocol
+
+
+def _has_records(state: State, stage: StageEvidence) -> bool:
+    if stage.stage.runs:
+        return bool(stage.paths(kinds.RECORD) or stage.exhausted)
+    if stage.reused or stage.stage.spec.retrospective:
+        return not waiting_for(state, stage)
+    return has_any_records(state.facts, stage)
+
+
+def _last_judgement(workspace: Workspace, state: State, stage: StageEvidence) -> check.Judgement | str:
+    """The stage's verdict, or why it gets none. Whatever else is wrong can neither buy a pass nor spare a failure."""
+    protocol = stage.ref.protocol
+    if stage.awaited or stage.ref in state.evidence.closed:
+        return f"It had records although {listed(stage.awaited) or 'its turn'} had not passed."
+    try:
+        refuse_obstacles(state.obstacles_to(stage.ref))
+        judgement = check.judge(workspace, state, stage)
+    except UnreadableRecordError:  # these two messages quote the user's private files
+        return "Its records could not be read."
+    except SurplusRecordError:
+        return "A record was surplus or stood twice."
+    except GateError as error:
+        return error.message
+    is_in_order = not state.violations_under(protocol) and state.facts.bound_files(protocol).intact
+    if judgement.gate.verdict == "pass" and not is_in_order:
+        return "Its records are complete, but bound files or evidence were not as they should be."
+    return judgement
+
+
+def _withdrawal(state: State, protocol: str, reason: str, unjudged: dict[str, str]) -> Withdrawal:
+    evidence = state.evidence
+    stages = evidence.stages_of(protocol)
+    return Withdrawal(
+        format=kinds.WITHDRAWAL.format,
+        protocol=protocol,
+        time=now(),
+        reason=reason,
+        judged=[stage.ref.stage for stage in stages if stage.judged],
+        unjudged=unjudged,
+        early=early_records(state.facts, [stage for stage in stages if stage.ref not in evidence.ledger.opened]),
+        seen=evidence.seen,
+    )
