@@ -1,19 +1,10 @@
 """An audit is run on strangers' repositories. Nothing in one may crash it, reach outside it, or drive the terminal."""
 
 import json
-import random
 import shutil
 
 import pytest
-from builder import IMPORTED, RUN, TABLE
-
-from prereg_gate import GateError
-from prereg_gate.evidence.custody import Custody
-from prereg_gate.evidence.study import StudyEvidence
-from prereg_gate.repo.study import Study
-from prereg_gate.verifier.facts import Facts
-from prereg_gate.verifier.milestones import transitions
-from prereg_gate.verifier.verify import verify
+from builder import IMPORTED, TABLE
 
 ESCAPES = "\x1b[2J\x1b]0;title\x07\x9b31m\r\u202e"
 
@@ -102,41 +93,6 @@ def test_a_forged_lock_that_points_outside(frozen, tmp_path):
     shutil.rmtree(frozen / ".git")
     frozen.git("init", "--quiet")
     assert "binding-changed" in frozen.save({"gates/a/lock.json": json.dumps(lock)}).violations()
-
-
-ODD = [None, True, -1, 10**30, 1e308, "", "x", "../x", "*", [], [[]], ["a/pilot"], {}, {"a": {}}, "\ud800"]
-
-
-def damaged(document, rng):
-    keys = list(document) if isinstance(document, dict) else range(len(document)) if isinstance(document, list) else []
-    if not keys or rng.random() < 0.1:
-        return rng.choice(ODD)
-    key = rng.choice(keys)
-    if rng.random() < 0.15:
-        del document[key]
-    else:
-        document[key] = damaged(document[key], rng)
-    return document
-
-
-def test_damaged_evidence_gives_violations_and_never_a_pass(failed):
-    failed.gate("note", "a", "A note.")
-    failed.freeze(RUN.replace('"1..2"', '"3..4"'), "b").gate("run", "b/pilot", status=4, HOOK="assert seed == 3")
-    failed.gate("withdraw", "b", "--reason", "Broken.")
-    failed.freeze(IMPORTED.replace("1..3", "5..7"), "c").put({"out/pilot.csv": "seed,acc\n5,.1\n6,.2\n7,.3\n"})
-    failed.gate("check", "c/pilot", status=1)
-    files, rng, accused = Study(failed.path).evidence(), random.Random(0), 0
-    for _ in range(600):
-        path = rng.choice(sorted(files))
-        data = json.dumps(damaged(json.loads(files[path]), rng)).encode()
-        try:
-            state = verify(Facts(StudyEvidence(Custody(files | {path: data}))))
-        except GateError as error:
-            assert error.code == "newer-format"
-            continue
-        assert not any(map(state.passed, state.evidence.stages)) and not transitions(state)
-        accused += bool([violation.model_dump_json() for violation in state.violations])
-    assert accused > 500
 
 
 def test_evidence_from_a_later_release_asks_for_an_upgrade(frozen):

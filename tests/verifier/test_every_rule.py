@@ -1,0 +1,319 @@
+"""Every rule of the verifier has a case that it finds, and an honest neighbour that it leaves alone.
+
+A case is a function that builds one or the other, so the lines that ask `cheats` show just what the rule is about.
+"""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from builder import RUN
+from memory import Study, failed, passed, ref_of
+from texts import AFTER_PILOT, GATE, LOCK, PERMITS, RECORD, SECOND_LOOK, SUCCESSOR, imported, results, second_stage
+
+from prereg_gate.evidence import kinds
+from prereg_gate.evidence.formats import encode
+from prereg_gate.evidence.models import Timestamp
+from prereg_gate.verifier.facts import Rerun, Tokens
+from prereg_gate.verifier.findings import Gap
+from prereg_gate.verifier.verify import RULES
+
+TOKEN = kinds.TIMESTAMP.path("a", name="token")
+CASES = {}
+
+
+def case(rule, code):
+    """Says that the rule of this name finds `code` in what the function builds if it cheats, and not otherwise."""
+
+    def register(build):
+        CASES[build] = (rule, code)
+        return build
+
+    return register
+
+
+# Custody
+
+
+@case("neighbours_keep_their_evidence", "other-study")
+def deleting_a_neighbour(cheats):
+    neighbour = Study(folder="one/").freeze(imported(1), "b")
+    study = Study(neighbour.repository, "two/").freeze(imported(11))
+    neighbour.remove("gates/" if cheats else "protocols/").save()
+    return study
+
+
+@case("files_keep_their_first_content", "evidence-changed")
+def rewriting_a_record(cheats):
+    return failed().edit(RECORD, "0.501", "0.901" if cheats else "0.501").save()
+
+
+@case("files_keep_their_first_content", "evidence-removed")
+def resetting_the_branch(cheats):
+    study = Study().freeze()
+    before = study.repository.head
+    after = study.judge("a/pilot", accuracy=0.5).repository.head
+    return study.save({"notes.md": ""}).reset(before if cheats else after)
+
+
+@case("unmerged_work_is_not_done_again", "elsewhere")
+def leaving_a_failure_on_a_branch(cheats):
+    study = Study().freeze().switch("side").judge("a/pilot", accuracy=0.5).switch("main")
+    return study if cheats else study.merge("side")
+
+
+@case("acknowledgements_are_disclosed", "acknowledged")
+def writing_a_note(cheats):
+    return failed().remove(RECORD).save().own_up() if cheats else failed().note("a")
+
+
+# Form
+
+
+@case("files_can_be_read", "unreadable-evidence")
+def renaming_a_field(cheats):
+    return failed().edit(GATE, '"verdict"' if cheats else '"reasons"', '"other"').without_history()
+
+
+@case("runs_carry_their_stamp", "unstamped")
+def moving_a_record_to_another_run(cheats):
+    study = Study().freeze().run("a/pilot")
+    return study.forge(RECORD, lambda record: record["factors"].update(seed=2 if cheats else 1))
+
+
+@case("files_belong_to_a_plan", "surplus")
+def copying_a_gate(cheats):
+    study = passed()
+    return study.save({"gates/a/extra.json" if cheats else "notes/extra.json": study.tree.read(GATE)})
+
+
+# Locks
+
+
+@case("files_are_as_frozen", "protocol-changed")
+def easing_a_threshold(cheats):
+    return Study().freeze().draft(name="b").edit("protocols/a.toml" if cheats else "protocols/b.toml", "0.75", "0.1")
+
+
+@case("files_are_as_frozen", "preserved-changed")
+def editing_a_file_after_the_end(cheats):
+    key = "preserve" if cheats else "bind"
+    study = Study().freeze(f'{key} = ["old.txt"]\n{imported(1)}', files={"old.txt": "Old."})
+    return study.hand_in("a/pilot", 1).save({"old.txt": "New."})
+
+
+@case("files_are_as_frozen", "binding-changed")
+def editing_the_runner(cheats):
+    return (passed() if cheats else failed()).save({"code/train.py": "pass"})
+
+
+@case("files_are_as_frozen", "binding-added")
+def adding_a_module(cheats):
+    return Study().freeze().save({"code/json.py" if cheats else "plots/draw.py": "pass"})
+
+
+@case("files_stayed_as_frozen", "restored")
+def editing_the_runner_for_a_while(cheats):
+    return (passed() if cheats else failed()).edit("code/train.py", "0.9", "1.9").save().draft()
+
+
+@case("files_stayed_as_frozen", "unverified")
+def losing_the_code_of_a_closed_protocol(cheats):
+    study = failed().save({"code/train.py": "pass"})
+    return study.without_history() if cheats else study
+
+
+@case("critical_values_are_true", "critical-value")
+def a_kinder_critical_value(cheats):
+    def shrink(lock):
+        lock["critical_values"][0]["value"] *= 0.999 if cheats else 1 - 1e-13
+
+    return Study().freeze().forge(LOCK, shrink)
+
+
+@case("bound_evidence_is_here", "bound-evidence")
+def squashing_a_failure_away(cheats):
+    return failed().freeze(imported(21), "b").remove(GATE if cheats else "code/").without_history()
+
+
+@case("witnessed_evidence_is_here", "evidence-vanished")
+def squashing_a_note_away(cheats):
+    study = Study().freeze().note("a").judge("a/pilot")
+    return (study.remove("gates/a/notes/") if cheats else study).without_history()
+
+
+@case("protocols_would_be_admitted", "inadmissible")
+def freezing_an_exclusion(cheats):
+    exclude = f'exclude = {{ when = "{"acc < 0.5" if cheats else "not finite(acc)"}", at_most = 1 }}\n'
+    return Study().freeze(imported(1, exclude), force=cheats).hand_in("a/pilot", 1)
+
+
+def stamped(**outcome):
+    """An open stage, whose lock has a token that the authority's root gave this outcome."""
+    authority = 'timestamp = { url = "https://tsa.example.org/", root = "root.pem" }\n'
+    study = Study().freeze(authority + RUN, files={"root.pem": "A root."})
+    study.save({TOKEN: encode(Timestamp(format=kinds.TIMESTAMP.format, of=LOCK, token=""))}).open("a/pilot")
+    study.outside["tokens"] = {"a": Tokens("A root", **outcome)}
+    return study
+
+
+@case("tokens_are_valid", "false-timestamp")
+def forging_a_token(cheats):
+    return stamped(refuted={TOKEN: "no signature"}) if cheats else stamped(proven={TOKEN: datetime.now(UTC)})
+
+
+@case("tokens_are_valid", "no-timestamp")
+def having_no_token(cheats):
+    return stamped(proven={} if cheats else {TOKEN: datetime.now(UTC)})
+
+
+@case("tokens_are_valid", "late-timestamp")
+def stamping_the_lock_late(cheats):
+    return stamped(proven={TOKEN: datetime.now(UTC) + timedelta(minutes=60 if cheats else 1)})
+
+
+# Order
+
+
+@case("stages_wait_their_turn", "out-of-order")
+def confirming(cheats):
+    return (failed() if cheats else passed()).judge("a/confirm", force=cheats)
+
+
+@case("protocols_wait_for_their_permit", "not-permitted")
+def freezing_the_follow_up(cheats):
+    study = Study().freeze(imported(1, PERMITS)).hand_in("a/pilot", 1, accuracy=0.5 if cheats else 0.9)
+    return study.freeze(imported(21), "b", force=cheats)
+
+
+@case("withdrawals_are_final", "after-withdrawal")
+def judging_and_withdrawing(cheats):
+    return Study().freeze().withdraw("a").judge("a/pilot", force=True) if cheats else passed().withdraw("a")
+
+
+@case("history_shows_the_order", "order-unproven")
+def one_commit_for_the_freeze_and_the_results(cheats):
+    return passed().without_history() if cheats else Study().freeze().without_history().judge("a/pilot")
+
+
+# Freshness
+
+
+@case("successors_stay_in_their_pool", "pool")
+def calling_a_retry_unrelated(cheats):
+    lineage = SUCCESSOR if cheats else ""
+    return failed().freeze(f'pool = "vision"\n{lineage}{imported(21)}', "b", force=cheats)
+
+
+@case("units_are_untouched", "touched")
+def trying_again(cheats):
+    first = 2 if cheats else 3
+    return failed().freeze(imported(first), "b", force=cheats).hand_in("b/pilot", first, force=cheats)
+
+
+@case("units_are_untouched", "second-look")
+def judging_rehearsed_levels(cheats):
+    study = Study().rehearse("a/pilot", [3 if cheats else 4])
+    return study.freeze(imported(1, SECOND_LOOK)).hand_in("a/pilot", 1)
+
+
+@case("units_are_untouched", "other-pool")
+def moving_to_another_pool(cheats):
+    first = 2 if cheats else 3
+    return failed().freeze('pool = "vision"\n' + imported(first), "b").hand_in("b/pilot", first)
+
+
+@case("rehearsals_keep_off_open_stages", "touched")
+def rehearsing_the_units_of_a_stage(cheats):
+    return (Study().freeze().open("a/pilot") if cheats else passed()).rehearse("a/pilot", [1])
+
+
+@case("records_come_after_the_opening", "early-records")
+def writing_rules_for_results_that_exist(cheats):
+    study = Study().save(results(1 if cheats else 11))
+    return study.freeze(imported(1), force=cheats).hand_in("a/pilot", 1, force=cheats)
+
+
+@case("records_come_after_the_opening", "early-records")
+def making_the_confirmation_before_the_pilot_has_passed(cheats):
+    study = Study().freeze(imported(1) + second_stage(11, AFTER_PILOT)).put(results(11) if cheats else {})
+    return study.hand_in("a/pilot", 1).hand_in("a/confirm", 11, force=cheats)
+
+
+WITH_A_BASELINE = """\
+title = "Against a baseline"
+[stages.pilot]
+records = [
+  { path = "base/{seed}.json", set = { arm = "base" }, known = true },
+  { path = "out/1.csv", set = { arm = "ours" } },
+]
+factors = { arm = ["base", "ours"], seed = "1..3" }
+unit = "seed"
+checks = { better = 'lower(acc[arm == "ours"] - acc[arm == "base"]) > 0' }
+"""
+
+
+@case("known_sources_are_bound", "binding-added")
+def filling_up_a_known_baseline(cheats):
+    baseline = {f"base/{seed}.json": '{"acc": 0.1}' for seed in (1, 2, 3)}
+    at_the_freeze = dict(list(baseline.items())[: 2 if cheats else 3])
+    return Study().freeze(WITH_A_BASELINE, files=at_the_freeze).save(baseline).hand_in("a/pilot", 1, force=cheats)
+
+
+@case("records_were_not_replaced", "retried")
+def replacing_committed_results(cheats):
+    return Study().freeze(imported(1)).save(results(1, 0.5 if cheats else 0.9)).hand_in("a/pilot", 1)
+
+
+@case("records_were_not_replaced", "source-changed")
+def editing_results_after_the_verdict(cheats):
+    study = Study().freeze(imported(1)).hand_in("a/pilot", 1)
+    return study.save(results(1, 0.99)) if cheats else study.edit("out/1.csv", "\n", "\r\n").save()
+
+
+# Verdicts
+
+
+@case("decisions_follow_from_the_evidence", "verdict-mismatch")
+def editing_a_gate(cheats):
+    return failed().forge(GATE, lambda gate: gate.update({"verdict": "pass"} if cheats else {"reasons": ["Reworded."]}))
+
+
+@case("complete_records_get_a_verdict", "unjudged")
+def leaving_records_unjudged(cheats):
+    return Study().freeze().run("a/pilot", runs=[0, 1] if cheats else [0])
+
+
+@case("origins_are_disclosed", "retried")
+def crashing_a_run(cheats):
+    study = Study().freeze()
+    return (study.crash("a/pilot") if cheats else study).judge("a/pilot")
+
+
+@case("reruns_agree", "rerun-mismatch")
+def running_again(cheats):
+    study = passed()
+    study.outside["reruns"] = {ref_of("a/pilot"): Rerun(1e-9, 1, ["acc is 0.5"] if cheats else [])}
+    return study
+
+
+def codes_found(rule_name, study):
+    (rule,) = (rule for rule in RULES if rule.__name__ == rule_name)
+    return {finding.code for finding in rule(study.facts()) if not isinstance(finding, Gap)}
+
+
+@pytest.mark.parametrize("build", CASES)
+def test_a_rule_finds_its_case(build):
+    rule, code = CASES[build]
+    assert code in codes_found(rule, build(cheats=True))
+
+
+@pytest.mark.parametrize("build", CASES)
+def test_a_rule_leaves_the_honest_neighbour_alone(build):
+    rule, _ = CASES[build]
+    study = build(cheats=False)
+    assert codes_found(rule, study) == set()
+    assert study.accused() == set()
+
+
+def test_every_rule_has_a_case():
+    assert {rule.__name__ for rule in RULES} == {rule for rule, _ in CASES.values()}
