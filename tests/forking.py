@@ -30,6 +30,7 @@ WRITING_GIT = {"fast-import", "update-ref", "update-index"}
 LATE_LIBRARIES = (
     "concurrent.futures.thread",
     "difflib",
+    "pyarrow.csv",
     "encodings.utf_8_sig",
     "filelock",
     "git",

@@ -60,6 +60,7 @@ CODES = {
     "paths-dropped": _PLAIN,
     "degenerate-threshold": _PLAIN,
     "excluded": _PLAIN,
+    "best-of": _PLAIN,
     "second-look": _STARRED,
     "other-pool": _STARRED,
     "inadmissible": _STARRED,

@@ -88,6 +88,24 @@ class Candidate(Model):
     failed: list[str]
 
 
+class RowCounts(Model):
+    """What became of the rows. Each that was read is either judged or left out."""
+
+    read: int
+    judged: int
+    left_out: dict[str, int] = Field({}, description="By reason, worded to follow the number of rows.")
+
+    @classmethod
+    def all_judged(cls, count: int) -> RowCounts:
+        """Counts rows of which none was left out."""
+        return cls(read=count, judged=count, left_out={})
+
+    def leaving_out(self, reason: str, count: int) -> RowCounts:
+        """Returns the counts with so many of the judged rows left out instead."""
+        left_out = {**self.left_out, reason: self.left_out.get(reason, 0) + count}
+        return RowCounts(read=self.read, judged=self.judged - count, left_out=left_out)
+
+
 class Result(Model):
     """A stage's verdict, and all that it rests on."""
 
@@ -99,6 +117,7 @@ class Result(Model):
     unit: str
     units: int = Field(description="How many were judged, after exclusions.")
     records: int
+    rows: RowCounts | None = None
     checks: dict[str, Outcome]
     validity: dict[str, Outcome]
     fail_only_if: Outcome | None = None

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field
 
 from .. import __version__
 from ..base import Model
-from ..engine.result import Disclosure, Levels, Result, Verdict
+from ..engine.result import Disclosure, Levels, Result, RowCounts, Verdict
 
 Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 Hashes = Annotated[dict[str, str], Field(description="The SHA-256 of each path, relative to the study.")]
@@ -125,6 +125,7 @@ class Values(Stored):
 
     format: str
     code_changed: list[str]
+    rows: RowCounts | None = Field(None, description="What became of the rows that were read.")
     values: dict[str, list[Any]]
 
 

@@ -49,8 +49,9 @@ def find_root(start: Path) -> Path | None:
 class Study:
     """A study's folder, which is the one that holds protocols/ and gates/."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, follows_links: bool = False) -> None:
         self.root = root.resolve()
+        self._follows_links = follows_links
         self._real_folders: dict[str, str] = {}  # resolving a folder costs more than reading a small file in it
 
     @classmethod
@@ -65,6 +66,13 @@ class Study:
             )
         return cls(root)
 
+    def following_links(self) -> Study:
+        """Returns a view in which links may lead out of the repository, as to a cluster's scratch space.
+
+        It is for the user's own result files: never for bound files or evidence, and never for an audit.
+        """
+        return Study(self.root, follows_links=True)
+
     @cached_property
     def top(self) -> Path:
         """The root of the repository, or the study's own folder if it is in none."""
@@ -78,12 +86,18 @@ class Study:
         if "\0" in path:
             raise OutsideError(path)
         target = Path(os.path.realpath(self.root / path))
-        if not target.is_relative_to(self.top):
+        is_inside = target.is_relative_to(self.top)
+        if not is_inside and not self._may_lead_outside(path):
             raise OutsideError(path)
+        names = target.relative_to(self.top).parts if is_inside else target.parts
         # In any case of letters, since some file systems take `.GIT` for `.git`.
-        if any(part.lower() == ".git" for part in target.relative_to(self.top).parts):
+        if any(part.lower() == ".git" for part in names):
             raise OutsideError(path)
         return str(target)
+
+    def _may_lead_outside(self, path: str) -> bool:
+        """Only a link may lead outside, and never a `..` in the path itself."""
+        return self._follows_links and Path(os.path.normpath(self.root / path)).is_relative_to(self.top)
 
     def is_file(self, path: str) -> bool:
         """Tells whether `path` leads to a regular file."""

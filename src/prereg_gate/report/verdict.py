@@ -30,7 +30,7 @@ from .outcomes import outcome_table
 from .text import flattened, number
 
 if TYPE_CHECKING:
-    from ..engine.result import Candidate, Outcome, Reported, Result, Statistic
+    from ..engine.result import Candidate, Outcome, Reported, Result, RowCounts, Statistic
     from ..protocol.rules import Rules
 
 MOST_REPORTED_CELLS = 24
@@ -86,6 +86,16 @@ def decision(result: Result, rules: Rules | None = None) -> Iterator[Block]:
         yield Section("", [Paragraph("A miss is a failure only if this holds:"), *condition])
     for method in _methods(result):
         yield Paragraph(Span(f"Uses a {method}.", "dim"))
+    if result.rows:
+        yield Paragraph(message(row_summary(result.rows)))
+
+
+def row_summary(rows: RowCounts) -> str:
+    """Returns, for example, "3 rows read, 2 judged. Left out: 1 by `where`.", which accounts for every row."""
+    if not rows.left_out:
+        return f"{counted(rows.read, 'row')} read, and none left out."
+    reasons = "; ".join(f"{count:,} {reason}" for reason, count in rows.left_out.items())
+    return f"{counted(rows.read, 'row')} read, {rows.judged:,} judged. Left out: {reasons}."
 
 
 def measurements(result: Result) -> Iterator[Block]:
