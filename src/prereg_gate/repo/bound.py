@@ -16,7 +16,7 @@ from ..verifier.facts import BoundFiles, BoundHistory
 from .digests import digest_of
 from .git import Git
 from .history import changes_of, pathspecs_under
-from .ignore import ignored_by
+from .ignore import ignored_among
 from .selection import files_matching
 from .study import OutsideError
 from .trees import Tree
@@ -53,8 +53,9 @@ def _new_files(tree: Tree, locked: LockedProtocol) -> list[str]:
     for pattern in lock.patterns:
         with suppress(OutsideError):  # then its files count as changed already
             paths.update(files_matching(tree, locked.protocol, pattern, but=lock.bindings))
-    is_ignored = ignored_by(lock.ignore_rules)
-    return sorted(path for path in paths if not is_ignored(posixpath.normpath(lock.folder + path)))
+    from_top = {path: posixpath.normpath(lock.folder + path) for path in paths}
+    ignored = ignored_among(lock.ignore_rules, from_top.values())
+    return sorted(path for path in paths if from_top[path] not in ignored)
 
 
 def gather_bound_history(git: Git, tree: Tree, history: History, evidence: StudyEvidence) -> BoundHistory:

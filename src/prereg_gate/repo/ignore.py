@@ -2,38 +2,36 @@
 
 from __future__ import annotations
 
-import posixpath
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from functools import cache
+import os
+import tempfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from .git import join_with_nul, run_git, split_at_nul
 
 
-def ignored_by(rules: Mapping[str, str]) -> Callable[[str], bool]:
-    """Whether these .gitignore files cover a path. Their keys, like the path, start at the repository's root."""
+def ignored_among(rules: Mapping[str, str], paths: Iterable[str]) -> set[str]:
+    """Those of `paths` that some .gitignore files cover. `rules` has the text of each. All start at the root.
 
-    @cache
-    def parsed(name: str) -> Callable[[str], bool | None]:
-        from pathspec import GitIgnoreSpec
+    Git itself answers, in an empty repository that has only these files. A path that ends in a slash is a folder.
+    """
+    questions = [path for path in paths if _is_inside(path)]
+    if not rules or not questions:
+        return set()
+    with tempfile.TemporaryDirectory(prefix="gate-ignore-") as scratch:
+        top = Path(scratch)
+        run_git(top, "init", "--quiet", "--template=")
+        for name, text in rules.items():
+            # A stranger's lock must not be able to write anything but a .gitignore file in here.
+            if _is_inside(name) and name.rpartition("/")[2] == ".gitignore" and ".gitignore/" not in name:
+                (top / name).parent.mkdir(parents=True, exist_ok=True)
+                (top / name).write_bytes(text.encode(errors="replace"))
+        own_rules_off = ("-c", f"core.excludesFile={os.devnull}", "-c", "core.ignoreCase=false")
+        feed = join_with_nul(f"./{path}" for path in questions)
+        answer = run_git(top, *own_rules_off, "check-ignore", "-z", "--stdin", "--no-index", feed=feed, accept=(0, 1))
+    return {path.removeprefix("./") for path in split_at_nul(answer)}
 
-        lines = []
-        for line in rules[name].splitlines():
-            with suppress(ValueError):  # git passes over a line that it cannot read
-                GitIgnoreSpec.from_lines([line])
-                lines.append(line)
-        spec = GitIgnoreSpec.from_lines(lines)
-        return lambda path: spec.check_file(path).include
 
-    @cache
-    def ignored(path: str) -> bool:
-        parent = posixpath.dirname(path.rstrip("/"))
-        if parent.strip("/") and ignored(f"{parent}/"):
-            return True
-        for name in sorted(rules, key=lambda name: -name.count("/")):
-            folder = name.removesuffix(".gitignore")
-            if path.startswith(folder) and path != folder:
-                verdict = parsed(name)(path.removeprefix(folder))
-                if verdict is not None:
-                    return verdict
-        return False
-
-    return ignored
+def _is_inside(path: str) -> bool:
+    names = path.casefold().replace("\\", "/").split("/")
+    return "\0" not in path and not os.path.isabs(path) and ".." not in names and ".git" not in names

@@ -2,31 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
-
 from pydantic import Field
 
 from ..base import Model
 from ..errors import counted
 from ..evidence import kinds
 from ..evidence.models import Violation
-from ..protocol.stage import Ref
-from .demands import objections_to_milestone, objections_to_pass
+from .demands import Demands, basis_of, objections
 from .findings import StudyDisclosure
 from .milestones import Transition, transitions
 from .rules.timestamps import proven_times
 from .state import State
 from .timeline import Event, timeline
-
-
-class Demands(NamedTuple):
-    """What the auditor asks for, beyond an honest record."""
-
-    milestone: int | None = None
-    passes: Sequence[Ref] = ()
-    allow: Collection[str] = ()
-    """Starred disclosures that are accepted."""
 
 
 class Proof(Model):
@@ -79,13 +66,9 @@ def _by_subject(state: State) -> list[StudyDisclosure]:
 
 
 def _unmet(state: State, demands: Demands) -> list[str]:
-    unmet = []
-    if demands.milestone is not None:
-        unmet += objections_to_milestone(state, demands.milestone, demands.allow)
-    for ref in demands.passes:
-        unmet += objections_to_pass(state, ref, demands.allow)
+    unmet = objections(state, demands)
     reruns = state.facts.reruns
-    if reruns is not None and not reruns:
+    if reruns is not None and not reruns and not basis_of(state, demands):
         unmet.append("no record was made by `gate run`, so none can be run again")
     for ref, rerun in (reruns or {}).items():
         if rerun.obstacle:

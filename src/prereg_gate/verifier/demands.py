@@ -2,42 +2,76 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
-from ..codes import ALLOWABLE
+from ..codes import CODES
 from ..protocol.stage import Ref
-from .milestones import transitions
+from .milestones import Transition, transitions
 from .state import State
 
 
-def objections_to_pass(state: State, ref: Ref, allowed: Collection[str]) -> list[str]:
-    """Why a demand for a stage's pass is unmet. It rests on the stages before it, and on its protocol's permit."""
-    if not state.passed(ref):
-        return [f"{ref} has not passed"]
-    basis = [ref, *state.evidence.stages[ref].earlier]
-    objections = []
-    for part in basis:
-        disclosed = {disclosure.code for disclosure in state.disclosures_of(part)}
-        for code in ALLOWABLE:
-            if code in disclosed and code not in allowed:
-                objections.append(f"{part} discloses `{code}` (accept that with --allow {code})")
+class Demands(NamedTuple):
+    """What the auditor asks for."""
 
-    for protocol in dict.fromkeys(part.protocol for part in basis):
-        # Any one clean permit is enough.
-        permits = [objections_to_pass(state, permit.ref, allowed) for permit in state.evidence.permits_of(protocol)]
-        if permits and all(permits):
-            objections += permits[0]
-    return objections
+    milestone: int | None = None
+    passes: Sequence[Ref] = ()
+    allow: Collection[str] = ()
+    """The disclosures that are accepted."""
 
 
-def objections_to_milestone(state: State, milestone: int, allowed: Collection[str]) -> list[str]:
-    """Why a demand for a milestone is unmet. It rests on every transition up to that one."""
+def objections(state: State, demands: Demands) -> list[str]:
+    """Why the demands are not met. With none, they are."""
+    reasons = []
     steps = transitions(state)
-    if not steps:
-        return ["no pass has moved the milestone yet"]
-    objections = []
-    for step in steps:
-        objections += objections_to_pass(state, Ref(step.protocol, step.stage), allowed)
-        if step.to >= milestone:
-            return objections
-    return [f"the study is at milestone {steps[-1].to}, not {milestone}"]
+    if demands.milestone is not None and not steps:
+        reasons.append("no pass has moved the milestone yet")
+    elif demands.milestone is not None and steps[-1].to < demands.milestone:
+        reasons.append(f"the study is at milestone {steps[-1].to}, not {demands.milestone}")
+    reasons += [f"{ref} has not passed" for ref in demands.passes if not state.passed(ref)]
+
+    for ref in basis_of(state, demands):
+        if not state.passed(ref):
+            reasons.append(f"{ref} has not passed")
+        for code in _unaccepted(state, ref, demands.allow):
+            reasons.append(f"{ref} discloses `{code}` (accept that with --allow {code})")
+        # Stops: a rerun of some other stage passing for a check of the one that is demanded.
+        is_imported = not state.evidence.stages[ref].maker.stage.runs
+        if state.facts.reruns is not None and is_imported and "imported" not in demands.allow:
+            reasons.append(f"{ref} is imported, so it cannot be run again (accept that with --allow imported)")
+    return reasons
+
+
+def demanded_steps(state: State, milestone: int | None) -> list[Transition]:
+    """The transitions up to a milestone. None at all if it is not reached."""
+    steps = transitions(state)
+    for count, step in enumerate(steps, 1):
+        if milestone is not None and step.to >= milestone:
+            return steps[:count]
+    return []
+
+
+def basis_of(state: State, demands: Demands) -> list[Ref]:
+    """The passes that the demands rest on: those demanded, the stages before them, and their protocols' permits."""
+    demanded = [Ref(step.protocol, step.stage) for step in demanded_steps(state, demands.milestone)]
+    demanded += filter(state.passed, demands.passes)
+    return list(dict.fromkeys(part for ref in demanded for part in _basis_of_pass(state, ref, demands.allow)))
+
+
+def _basis_of_pass(state: State, ref: Ref, allowed: Collection[str]) -> list[Ref]:
+    basis = [ref, *state.evidence.stages[ref].earlier]
+    for protocol in dict.fromkeys(part.protocol for part in list(basis)):
+        permits = [_basis_of_pass(state, permit.ref, allowed) for permit in state.evidence.permits_of(protocol)]
+        # Any one permit is enough, so the cleanest is taken.
+        basis += min(permits, key=lambda refs: _blemishes(state, refs, allowed), default=[])
+    return basis
+
+
+def _blemishes(state: State, refs: Sequence[Ref], allowed: Collection[str]) -> int:
+    return sum(len(_unaccepted(state, ref, allowed)) + (not state.passed(ref)) for ref in refs)
+
+
+def _unaccepted(state: State, ref: Ref, allowed: Collection[str]) -> list[str]:
+    """The starred disclosures of a stage that `--allow` does not accept."""
+    codes = dict.fromkeys(disclosure.code for disclosure in state.disclosures_of(ref))
+    return [code for code in codes if code in CODES and CODES[code].blocks_demand and code not in allowed]

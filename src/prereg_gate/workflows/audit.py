@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..repo.facts import EVERYTHING
-from ..verifier.audit import Audit, Demands, audit_of
+from ..verifier.audit import Audit, audit_of
+from ..verifier.demands import Demands
 from ..verifier.state import State
 from ..verifier.verify import verify
 from ..verifier.waiting import require_committed

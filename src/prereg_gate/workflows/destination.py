@@ -10,7 +10,7 @@ from pathlib import Path
 from ..errors import InvalidError
 from ..evidence.store import LockedProtocol
 from ..protocol.paths import Pattern
-from ..repo.ignore import ignored_by
+from ..repo.ignore import ignored_among
 from ..repo.study import find_root
 from .workspace import Workspace
 
@@ -60,7 +60,7 @@ def _harm_to_protocol(root: Path, locked: LockedProtocol, name: str) -> Iterator
     if name in lock.bindings or is_linked:
         yield f"`{locked.id}` binds it"
     matches_a_pattern = any(Pattern(text).matches(name) for text in lock.patterns)
-    if matches_a_pattern and not ignored_by(lock.ignore_rules)(posixpath.normpath(lock.folder + name)):
+    if matches_a_pattern and not ignored_among(lock.ignore_rules, [posixpath.normpath(lock.folder + name)]):
         yield f"it would be a new file among those that `{locked.id}` binds"
     templates = [source.template for stage in locked.protocol.stages.values() for source in stage.sources]
     if any(template and template.match(name) is not None for template in templates):

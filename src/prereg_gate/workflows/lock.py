@@ -15,7 +15,7 @@ from ..repo import worktree
 from ..repo.clock import now
 from ..repo.digests import Digest, digests
 from ..repo.git import Git
-from ..repo.ignore import ignored_by
+from ..repo.ignore import ignored_among
 from ..repo.selection import Selection
 from ..stats.bounds import t_critical
 from ..verifier.state import State
@@ -56,8 +56,8 @@ def full_lock(
     git = workspace.git
     tracked = worktree.tracked(git, submodules=True)
     ignore_rules = _ignore_rules(git, selection.patterns, tracked)
-    is_ignored = ignored_by(ignore_rules)
-    beside = {path for path in selection.beside if git.from_top(path) in tracked or not is_ignored(git.from_top(path))}
+    ignored = ignored_among(ignore_rules, set(map(git.from_top, selection.beside)) - tracked)
+    beside = {path for path in selection.beside if git.from_top(path) not in ignored}
     paths = selection.bound | selection.preserved | beside
 
     _require_plain_names(paths)
