@@ -55,11 +55,12 @@ CODES = {
     "retrospective": _STARRED,
     "retried": _STARRED,
     "code-changed": _STARRED,
-    "no-spread": _PLAIN,
+    "no-spread": _STARRED,  # unless only a reported value rests on it
     "few-units": _PLAIN,
-    "paths-dropped": _PLAIN,
+    "paths-dropped": _STARRED,  # the same
     "degenerate-threshold": _PLAIN,
     "excluded": _PLAIN,
+    "exclusion-decided": _STARRED,
     "best-of": _PLAIN,
     "second-look": _STARRED,
     "other-pool": _STARRED,

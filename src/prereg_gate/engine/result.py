@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from ..base import Model
+from ..codes import ALLOWABLE
 from ..errors import counted
 from ..protocol.capacity.tables import CapacityTables as CapacityTables
 
@@ -23,6 +24,13 @@ class Disclosure(Model):
 
     code: str
     message: str
+    only_reported: bool = Field(False, exclude=True)
+    """No rule that a pass needs rests on it. This is derived and never stored, so a gate cannot claim it."""
+
+    @property
+    def is_starred(self) -> bool:
+        """Whether it leaves a demand unmet, unless `--allow` accepts it."""
+        return self.code in ALLOWABLE and not self.only_reported
 
 
 class Statistic(Model):
@@ -38,6 +46,8 @@ class Statistic(Model):
     df: Json = None
     critical: Json = None
     draws: int | None = None
+    crossed: str | None = Field(None, description="The replicate over whose levels the bound also generalises.")
+    listed: list[str] = Field([], description="Replicates of which the claim is about the listed levels only.")
     value: Json = None
 
 
@@ -60,6 +70,7 @@ class Outcome(Model):
     operator: str | None = None
     threshold: float | bool | str | None = Field(None, description="Of a chain, the nearer one.")
     margin: float | None = Field(None, description="How far the observed value is on the good side.")
+    alpha: float | None = Field(None, description="Of a check: its nominal chance of passing falsely, if it has one.")
     statistics: list[Statistic] = []
     unit_means: dict[str, float | None] | None = Field(None, description="Left out above 1,000 units.")
     failing: list[Point] = Field([], description="Up to 50 records or units behind a miss, worst first.")
@@ -122,7 +133,11 @@ class Result(Model):
     validity: dict[str, Outcome]
     fail_only_if: Outcome | None = None
     reported: dict[str, Reported]
+    accepted_alpha: float | None = Field(None, description="The stage's `alpha`, if it is over 1 - `confidence`.")
     excluded: list[int | float | str] = []
+    without_exclusions: Verdict | None = Field(
+        None, description="If any unit was excluded, the verdict with those put back whose values are known."
+    )
     selected: Levels | None = None
     shown: Levels | None = Field(
         None, description="The candidate whose checks are given: the selected one, or the best."

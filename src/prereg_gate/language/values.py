@@ -37,6 +37,8 @@ class Value(NamedTuple):
     """The text of each cell, if any has some."""
     present: Truths | None = None
     """None where every cell is present, which is the fast path."""
+    written_as_truth: bool = False
+    """Of a metric: the records spell it as true and false, and not as 1 and 0."""
 
     @classmethod
     def exact(cls, data: Array, text: Array | None = None) -> Value:
@@ -71,7 +73,7 @@ class Value(NamedTuple):
         """Returns the same cells, rearranged by `move`."""
         text = None if self.text is None else move(self.text)
         present = None if self.present is None else move(self.present)
-        return Value(move(self.data), move(self.scale), text, present)
+        return Value(move(self.data), move(self.scale), text, present, self.written_as_truth)
 
     def spread_to(self, shape: tuple[int, ...]) -> Value:
         """Returns the value with its axes of size 1 repeated to fill `shape`."""

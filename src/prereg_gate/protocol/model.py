@@ -75,6 +75,7 @@ class Channel(Model):
     value: Text
     better: Literal["higher", "lower"]
     threshold: Text | float = Field(description="`clean` is the channel's value in the family's clean cell.")
+    quantile: float | None = Field(None, ge=0, le=1, description="A cell is this quantile of the paths, not the mean.")
 
 
 class CapacitySpec(Model):
@@ -119,6 +120,10 @@ class StageSpec(Shared, Reading):
     unit: Text = Field(description="The factor that is the unit of uncertainty.")
     replicates: list[Text] = Field([], description="Factors that are averaged within each unit.")
     confidence: float = Field(0.95, gt=0.5, lt=1, description="Of every bound, one-sided.")
+    alpha: float | None = Field(
+        None, gt=0, le=1, description="The chance of a false pass that a check may add up to. Default: 1 - confidence."
+    )
+    defaults: dict[str, Text] = Field({}, description="Defaults of the language, in place of those of its revision.")
     seeds: dict[str, str | int | dict[str, Levels]] = Field({}, description="Whole-number formulas of the factors.")
     untouched: bool = Field(True, description="The claim that the unit's levels and their seeds are fresh.")
     records: Text | list[SourceSpec] | None = Field(None, description="Where your own pipeline puts its results.")
