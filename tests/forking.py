@@ -4,7 +4,7 @@ Importing takes most of a short command's time. A forked command is still a real
 with its own environment, folder, standard streams and session, and nothing that it does reaches the next command.
 
 The variable FAULT, as "kill N" or "full N", makes the command's Nth write, rename, removal or writing git step die or
-find no space.
+find no space. With the variable HEEDLESS, a command records evidence even if the verifier objects to it.
 """
 
 import atexit
@@ -132,6 +132,16 @@ def _become_fresh_process(folder, environment, output, errors):
     signal.alarm(TIMEOUT)
     if "FAULT" in environment:
         _inject(environment["FAULT"])
+    if "HEEDLESS" in environment:
+        _ignore_objections()
+
+
+def _ignore_objections():
+    """Takes out the refusals that foresee a violation. One that is there already still stops the command."""
+    for name, module in list(sys.modules.items()):
+        for refusal in ("refuse_obstacles", "refuse_added_violations"):
+            if name.startswith("prereg_gate.") and hasattr(module, refusal):
+                setattr(module, refusal, lambda *arguments, **keywords: None)
 
 
 def _run_main(words):
