@@ -79,9 +79,14 @@ def decision(gate):
         "fail_only_if": outcome(gate["fail_only_if"]),
         "reported": {name: rule["observed"] for name, rule in gate["reported"].items()},
         "candidates": [{key: each[key] for key in ("levels", "eligible", "best")} for each in gate["candidates"]],
-        "capacity": gate["capacity"] and gate["capacity"]["values"],
+        "capacity": gate["capacity"] and _first_capacity_values(gate["capacity"]["values"]),
     }
     return dict(_leaves(decided, "gate"))
+
+
+def _first_capacity_values(values):
+    """Every capacity value but the one that the first release did not have."""
+    return {name: value for name, value in values.items() if name != "second_bottleneck"}
 
 
 def approximately(decided):

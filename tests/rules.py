@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 
 from prereg_gate import GateError, evaluate, load_protocol
+from prereg_gate.language.revisions import REVISIONS
 
 ANYTHING = "count(finite(x)) >= 0"
+FIRST = {name: choice for name, choice in REVISIONS[1]._asdict().items() if name != "number"}
 
 
 def toml(value):
@@ -93,6 +95,11 @@ def truth(check, x, factors=None, **more):
 def value(rule, x, factors=None, **more):
     """Returns what a reported rule comes to."""
     return judge(ANYTHING, x, factors, more, reported={"v": rule}).reported["v"].observed
+
+
+def first_value(rule, x, factors=None, **more):
+    """The same, in a stage that asks by name for every default of revision 1."""
+    return judge(ANYTHING, x, factors, more, reported={"v": rule}, defaults=FIRST).reported["v"].observed
 
 
 def by_row(rule, x):

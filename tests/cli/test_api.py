@@ -20,7 +20,7 @@ def test_single_precision_and_a_named_index(tmp_path):
 
 
 def test_a_t_bound_on_few_paired_successes_is_disclosed(tmp_path):
-    protocol = loaded(tmp_path, IMPORTED.replace("lower(acc) >= 0.7", "lower(new - old) > 0"))
+    protocol = loaded(tmp_path, IMPORTED.replace("lower(acc) >= 0.7", "lower(new - old, method='t') > 0"))
     result = evaluate(protocol, "pilot", [{"seed": seed, "new": True, "old": seed == 1} for seed in (1, 2, 3)])
     assert [each.code for each in result.disclosures] == ["few-units"]
 

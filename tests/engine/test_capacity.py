@@ -101,7 +101,7 @@ def test_tiers_families_and_paths_that_drop_out():
     assert (result.verdict, codes(result), result.checks["c"].unknown) == (
         "fail",
         {"paths-dropped"},
-        "the capacity value is N/A",
+        "the capacity value is N/A: in far (strict), it has 1 eligible path, and `min_samples` is 2",
     )
 
 

@@ -88,7 +88,9 @@ def test_any_candidate_may_pass_and_all_must_be_valid():
 
 
 def test_a_bootstrap():
-    found = assuming("boot_lower(mean(x)) > 0", "x=0.5,1", factors={"seed": range(12)}, simulations=1_000)
+    found = assuming(
+        'boot_lower(mean(x), method="percentile") > 0', "x=0.5,1", factors={"seed": range(12)}, simulations=1_000
+    )
     exact = stats.nct.sf(1.645 * (11 / 12) ** 0.5, 11, 0.5 * 12**0.5)  # the percentile bound is nearly a z bound
     assert found.power == near(exact, 0.05) and found.by_units["6"] == 0 and "500 draws" in found.notes[-1]
 
@@ -133,7 +135,7 @@ def test_unknown_values_in_a_pilot_do_not_shrink_its_spread():
 @pytest.mark.parametrize(
     "check, assumed, words",
     [
-        *(("min(x) > 0", text, "not an assumption") for text in ("x", "x=5", "x=1,-1", "x=1,1,1,1", "x=1e999,1")),
+        *(("min(x) > 0", text, "not an assumption") for text in ("x", "x=5", "x=1,-1", "x=1,1,1,1,1", "x=1e999,1")),
         ("min(acc) > 0", "ac=1,1", "Did you mean `acc`"),
         ("min(x) > 0", "x[arm=c]=1,1", "not a level"),
         ("min(x) > 0", "x[arm=a]=1,1", "not for all its arms"),

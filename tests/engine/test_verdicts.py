@@ -42,7 +42,12 @@ def test_exclusion_drops_whole_units_and_their_degrees_of_freedom():
     rule = 'lower(x[arm == "b"] - x[arm == "a"]) > 0'
     reported = {"seeds": "sum(seed)", "last": "max(x[seed == 13])", "gone": "max(x[seed == 11])"}
     result = judge(rule, x, factors, {"broken": broken}, exclude=BROKEN, reported=reported)
-    assert (result.verdict, result.excluded, result.units, codes(result)) == ("pass", [11], 3, {"excluded"})
+    assert (result.verdict, result.excluded, result.units, codes(result)) == (
+        "pass",
+        [11],
+        3,
+        {"excluded", "exclusion-decided"},
+    )
     assert result.checks["c"].unit_means == {"10": 2, "12": 3, "13": 4}
     assert result.checks["c"].observed == pytest.approx(value("lower(x)", [2, 3, 4]))
     assert [entry.observed for entry in result.reported.values()] == [35, 7, None]
@@ -60,7 +65,7 @@ def test_too_many_exclusions_or_no_unit_left_is_inconclusive():
         ("lower(x) > 0", 2, "too few units"),
         ('p_value(x, test="t", side="two") < 1', 2, "too few units"),
         ("boot_lower(mean(x)) > 0", 10, "too few units"),
-        ("lower(x > 3) > 0", 30, "true or false"),
+        ('lower(x > 3, method="t") > 0', 30, "true or false"),
         ('p_value(x > 3, test="t", side="two") < 1', 30, "true or false"),
     ],
 )

@@ -98,7 +98,7 @@ def test_summaries_keep_ties(summary):
 
 def test_a_bootstrap_keeps_ties_where_its_estimate_cancels():
     x = [7000.4] * 2 + [7000.2] * 2 + [7000.3] * 6
-    assert outcome("boot_lower(mean(x) - 7000.3) >= -0.03", x).margin == 0
+    assert outcome('boot_lower(mean(x) - 7000.3, method="percentile") >= -0.03', x).margin == 0
 
 
 @pytest.mark.parametrize(
@@ -241,7 +241,7 @@ OURS = 'x[arm == "ours"]'
         ("lower(x) > 0", "still has the axis `arm`"),
         ("max(lower(x, by=(arm, seed))) > 0", "works across units"),
         ("lower(max(x)) > 0", "works across units"),
-        (f"lower(every({OURS} > 0, by=seed)) > 0", "rate_lower"),
+        (f'lower(every({OURS} > 0, by=seed), method="t") > 0', "rate_lower"),
         ('p_value(any(x > 0, by=seed), test="t", side="two") < 1', "rate_lower"),
         (f"rate_lower({OURS} > 0) > 0", "there are replicates"),
         (f"boot_lower(mean({OURS})) > 0", "under 10 units"),
@@ -284,7 +284,7 @@ def test_a_rule_of_the_wrong_shape_is_refused_with_a_way_forward(rule, words):
 
 
 def test_the_least_numbers_of_units():
-    for rule, least in (("lower(x) > 0", 2), ("boot_lower(mean(x)) > 0", 10), ("lower(x > 0) > 0", 30)):
+    for rule, least in (("lower(x) > 0", 2), ("boot_lower(mean(x)) > 0", 10), ('lower(x > 0, method="t") > 0', 30)):
         assert faults(s=stage(rule, {"seed": range(least - 1)}))
         assert load(s=stage(rule, {"seed": range(least)})).stages
     nested = faults(s=stage("boot_lower(boot_lower(mean(x))) > 0", {"seed": range(10)}))
@@ -292,7 +292,7 @@ def test_the_least_numbers_of_units():
 
 
 def test_a_metric_cannot_be_both_text_and_a_number():
-    assert "also used as a number" in faults(s=stage('every(finite(x) and x != "yes")'))["stages.s"]["message"]
+    assert "also used as a number" in faults(s=stage('every(x > 0 and x != "yes")'))["stages.s"]["message"]
 
 
 def test_derived_names_count_towards_the_limits_each_time():

@@ -5,7 +5,7 @@ import pytest
 from rules import faults, judge, load, normal, rows_of, stage, text_of, value
 
 from prereg_gate import evaluate
-from prereg_gate.language import inference, phrases, ranges, shapes
+from prereg_gate.language import means, phrases, ranges, resampled, shapes
 from prereg_gate.language.functions import FUNCTIONS
 from prereg_gate.language.operation import Operation
 from prereg_gate.language.revisions import REVISIONS
@@ -90,16 +90,15 @@ def values_under(revision, rules):
 
 def test_a_protocol_follows_its_revision_unless_a_rule_names_a_method(monkeypatch):
     def always_seven(node, context):
-        return Value.exact(np.full_like(inference.MEAN_METHODS["t"].compute(node, context).data, 7))
+        return Value.exact(np.full_like(means.MEAN_METHODS["t"].compute(node, context).data, 7))
 
     def twice_the_percentile(node, context):
-        return Value.exact(2 * inference.BOOTSTRAP_METHODS["percentile"].compute(node, context).data)
+        return Value.exact(2 * resampled.BOOTSTRAP_METHODS["percentile"].compute(node, context).data)
 
-    for methods in (inference.MEAN_METHODS, inference.VERSUS_METHODS):
+    for methods in (means.MEAN_METHODS, means.VERSUS_METHODS):
         monkeypatch.setitem(methods, "seven", methods["t"]._replace(compute=always_seven))
-    twice = inference.BOOTSTRAP_METHODS["percentile"]._replace(compute=twice_the_percentile)
-    monkeypatch.setitem(inference.BOOTSTRAP_METHODS, "twice", twice)
-    monkeypatch.setitem(inference.IF_ALL_ZERO, "one", 1.0)
+    twice = resampled.BOOTSTRAP_METHODS["percentile"]._replace(compute=twice_the_percentile)
+    monkeypatch.setitem(resampled.BOOTSTRAP_METHODS, "twice", twice)
     other = REVISIONS[1]._replace(
         mean_method="seven", rate_method="wilson", bootstrap_method="twice", if_all_zero="one"
     )

@@ -33,6 +33,7 @@ checks = { bears = 'every(capacity.boundary[family == "near"] >= 0.5)' }
 stress = "stress"
 families = { near = [1, 2], "$\\\\frac$<i>" = [3], far = [4, 5] }
 tiers = { official = "finite(cost)" }
+weakest = 2
 
 [stages.sweep.capacity.channels]
 done = { value = "done", better = "higher", threshold = "0.9 * clean" }
@@ -259,7 +260,7 @@ def stage_of(tmp_path, rule):
         derived = {{ gap = 'x[arm == "a"] - x[arm == "b"]' }}
         [stages.s]
         records = "r.csv"
-        factors = {{ task = "1..10", arm = ["a", "b"], seed = "0..1" }}
+        factors = {{ task = "1..10", arm = ["a", "b"], seed = "0..2" }}
         unit = "task"
         replicates = ["seed"]
         checks = {{ c = '{rule}' }}
@@ -268,16 +269,25 @@ def stage_of(tmp_path, rule):
 
 
 MEANS = "across task (averaged over seed first)"
+LISTED = "a claim about the listed levels of seed only"
 
 
 @pytest.mark.parametrize(
     ("rule", "words"),
     [
-        ("lower(gap) > bar", f"The one-sided 95% lower Student-t bound on the mean of gap {MEANS} is above bar (0.5)."),
+        (
+            "lower(gap) > bar",
+            f"The one-sided 95% lower Student-t bound on the mean of gap {MEANS} (Clopper-Pearson if the values are "
+            f"true or false, and Tango for a paired difference of such; {LISTED}) is above bar (0.5).",
+        ),
+        (
+            "lower(gap, crossed=seed) > 0",
+            "The one-sided 95% lower two-way Satterthwaite bound on the mean of gap across task and seed is above 0.",
+        ),
         (
             'upper(x[arm == "a"], versus=x[arm == "b"], sides=2, confidence=0.9) < -1',
             f'The upper end of the two-sided 90% Welch interval on the mean of (x at arm "a") {MEANS} '
-            f'minus the mean of (x at arm "b") {MEANS} is below -1.',
+            f'minus the mean of (x at arm "b") {MEANS} ({LISTED}) is below -1.',
         ),
         ("any(0 < x <= 1)", "For at least one task, arm and seed, x is above 0 and at most 1."),
         ("max((x + y) * 2) == 1", "The largest value of ((x plus y) times 2) across task, arm and seed is equal to 1."),
@@ -300,11 +310,12 @@ MEANS = "across task (averaged over seed first)"
         ),
         (
             "boot_lower(median(gap)) >= 0",
-            f"The one-sided 95% lower bootstrap bound on (the median of gap {MEANS}) is at least 0.",
+            f"The one-sided 95% lower expanded bootstrap bound on (the median of gap {MEANS}) "
+            f"({LISTED}) is at least 0.",
         ),
         (
             'every(holm(p_value(x, test="sign", side="less", by=arm)) < 0.05)',
-            f"For every arm, (the p-value of the one-sided sign test (that x {MEANS} lies below 0)) "
+            f"For every arm, (the p-value of the one-sided sign test (that x {MEANS} lies below 0) ({LISTED})) "
             "with Holm's adjustment is below 0.05.",
         ),
         ("mean(gap > 0) >= 0.5", f"The mean of (1 if gap is above 0, else 0) {MEANS} is at least 0.5."),

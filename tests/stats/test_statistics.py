@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
-from rules import by_row, codes, judge, load, normal, outcome, stage, truth, value
+from rules import FIRST, by_row, codes, first_value, judge, load, normal, outcome, stage, truth, value
 from scipy import stats
 
 from prereg_gate.language.context import EvalContext
@@ -88,7 +88,7 @@ def test_equal_means_give_that_value_and_are_disclosed():
         result = judge(f"{rule} == 0.7", [0.7] * 30)
         assert result.verdict == "pass" and codes(result) == {"no-spread"}, rule
     assert codes(judge('p_value(x, test="t", side="two") < 0.05', [0.7] * 5)) == {"no-spread"}
-    assert truth('p_value(x - 0.7, test="t", side="greater") < 0.05', [0.7] * 6) is None
+    assert truth('p_value(x - 0.7, test="t", side="greater", if_all_zero="unknown") < 0.05', [0.7] * 6) is None
 
 
 @pytest.mark.parametrize(
@@ -105,20 +105,20 @@ def test_equal_means_give_that_value_and_are_disclosed():
     ],
 )
 def test_students_t_on_true_or_false_needs_thirty_units(rule):
-    assert "true or false" in outcome(f"{rule} > 0", [0] + [1] * 28).unknown
-    assert value(rule, [0] + [1] * 29) is not None
-    assert ">" in rule or value(rule, [0.5] + [1] * 28) is not None
+    assert "true or false" in judge(f"{rule} > 0", [0] + [1] * 28, defaults=FIRST).checks["c"].unknown
+    assert first_value(rule, [0] + [1] * 29) is not None
+    assert ">" in rule or first_value(rule, [0.5] + [1] * 28) is not None
 
 
 def test_true_or_false_is_judged_for_each_unit_and_arm():
     x = normal(7, 4) > 0
-    assert value("lower(x)", x, CLUSTERED) is not None
-    assert value("lower(max(x, by=seed))", x, CLUSTERED) is None
-    assert value("lower(max(x, by=seed))", [1, 0.2, 0.3, 0.4], CLUSTERED) == 1
+    assert first_value("lower(x)", x, CLUSTERED) is not None
+    assert first_value("lower(max(x, by=seed))", x, CLUSTERED) is None
+    assert first_value("lower(max(x, by=seed))", [1, 0.2, 0.3, 0.4], CLUSTERED) == 1
     mixed = [[0, 1] * 6, [0.5, 1] * 6]
-    assert [entry is None for entry in value("lower(x, by=arm)", mixed, ARMS).values()] == [True, False]
-    assert value('lower((1 - x)[arm == "a"])', mixed, ARMS) is None
-    assert value('lower((1 - x)[arm == "b"])', mixed, ARMS) is not None
+    assert [entry is None for entry in first_value("lower(x, by=arm)", mixed, ARMS).values()] == [True, False]
+    assert first_value('lower((1 - x)[arm == "a"])', mixed, ARMS) is None
+    assert first_value('lower((1 - x)[arm == "b"])', mixed, ARMS) is not None
 
 
 @pytest.mark.parametrize("method, theirs", [("clopper-pearson", "exact"), ("wilson", "wilson")])
@@ -166,7 +166,7 @@ def test_wilcoxon(n, kind):
 
 def test_wilcoxon_chooses_its_method_for_each_group_and_sees_ties_on_paper():
     x = [sample(20, "plain"), sample(20, "ties"), np.zeros(20)]
-    actual = by_row('p_value(x, test="wilcoxon", side="two", by=row)', x)
+    actual = by_row('p_value(x, test="wilcoxon", side="two", by=row, if_all_zero="unknown")', x)
     assert actual[:2] == pytest.approx([stats.wilcoxon(entry).pvalue for entry in x[:2]]) and np.isnan(actual[2])
     on_paper = exact_wilcoxon(np.array([1, -1, 2, -2, 3, 0, 4]))["greater"]
     assert value('p_value(x - 0.3, test="wilcoxon", side="greater")', [0.4, 0.2, 0.5, 0.1, 0.6, 0.3, 0.7]) == on_paper
@@ -213,7 +213,7 @@ def test_one_value_that_is_no_p_value_makes_the_whole_family_unknown(rule):
 
 def test_bootstrap_draws_are_pinned():
     assert next(resampling.draws(2, 5, below=10)).tolist() == [[2, 7, 5, 0, 9], [1, 1, 6, 7, 5]]
-    assert value("boot_lower(mean(x))", np.arange(12) ** 2) == pytest.approx(23.75, rel=1e-12)
+    assert first_value("boot_lower(mean(x))", np.arange(12) ** 2) == pytest.approx(23.75, rel=1e-12)
 
 
 def test_the_bootstrap_resamples_whole_units_whatever_the_batch(monkeypatch):
@@ -232,7 +232,7 @@ def test_the_bootstrap_resamples_whole_units_whatever_the_batch(monkeypatch):
     }
     for batch in (resampling.BATCH, 50_001):
         monkeypatch.setattr(resampling, "BATCH", batch)
-        assert {rule: value(rule, x, factors) for rule in expected} == pytest.approx(expected, rel=1e-12)
+        assert {rule: first_value(rule, x, factors) for rule in expected} == pytest.approx(expected, rel=1e-12)
 
 
 def test_a_bootstrap_of_a_bound_and_of_few_units():
@@ -292,15 +292,15 @@ def test_adjustments_hold_the_error_of_a_family(adjust):
 
 
 @pytest.mark.parametrize("n, low, high", [(10, 0.06, 0.1), (30, 0.04, 0.075)])
-def test_the_bootstrap_is_too_narrow_for_few_units(n, low, high):
-    assert low < share("boot_lower(mean(x)) > 0", x=normal(2_000, n)) < high
+def test_the_percentile_bootstrap_is_too_narrow_for_few_units(n, low, high):
+    assert low < share('boot_lower(mean(x), method="percentile") > 0', x=normal(2_000, n)) < high
 
 
 def test_true_or_false_is_seen_through_a_single_replicate_and_a_pick():
-    assert value("lower(mean(x, by=seed))", [[0], [1], [1]], {"seed": range(3), "rep": [0]}) is None
+    assert first_value("lower(mean(x, by=seed))", [[0], [1], [1]], {"seed": range(3), "rep": [0]}) is None
     x = [[[0, 1, 1]], [[0.5, 1, 1]]]
     factors = {"data": ["p", "q"], "arm": ["a"], "seed": range(3)}
-    assert [entry is None for entry in value('lower((1 - x)[arm == "a"], by=data)', x, factors).values()] == [
+    assert [entry is None for entry in first_value('lower((1 - x)[arm == "a"], by=data)', x, factors).values()] == [
         True,
         False,
     ]

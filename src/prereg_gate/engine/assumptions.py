@@ -14,12 +14,12 @@ from ..language.needs import needs_of
 from ..protocol.factors import Grid, as_number
 from ..protocol.stage import Stage
 from ..stats.ties import Floats, Truths
-from .population import LARGEST, Population
+from .population import LARGEST, Population, SharedEffect
 
 MOST_DIMENSIONS = 2_000  # since their covariance is held in full
 _ASSUMPTION = re.compile(r"(?P<metric>[^\[=]+)(?:\[(?P<picks>[^\]]*)\])?\s*=(?P<numbers>[^=]+)")
 _SYNTAX = (
-    "Write `--assume acc=MEAN,SD` or `acc=MEAN,SD,WITHIN_SD`; "
+    "Write `--assume acc=MEAN,SD` or `acc=MEAN,SD,WITHIN_SD[,SHARED_SD]`; "
     "for one arm `'acc[arm=ours]=0.8,0.02'`; for a rate `ok=0.9`."
 )
 
@@ -29,7 +29,7 @@ class _Assumption(NamedTuple):
     arms: Truths
     """Whether it applies to each arm."""
     numbers: list[float]
-    """A rate; or a mean, the spread between units, and perhaps that within them."""
+    """A rate; or a mean, the spread between units, and perhaps that within them and that of a replicate's levels."""
 
 
 def from_assumptions(stage: Stage, texts: Sequence[str], correlation: float) -> Population:
@@ -49,12 +49,14 @@ def from_assumptions(stage: Stage, texts: Sequence[str], correlation: float) -> 
     mean = np.zeros(shape)
     between = np.zeros(shape)
     within = np.zeros(shape)
+    shared = np.zeros(shape)
     rates = np.full(shape, np.nan)
     assumptions = [_parse(stage, text) for text in texts]
     # The widest come first, so that a narrower one overrides them.
     for metric, arms, numbers in sorted(assumptions, key=lambda assumption: -assumption.arms.sum()):
         cells = (metrics.index(metric), arms)
         is_assumed[cells] = True
+        shared[cells] = numbers[3] if len(numbers) == 4 else 0
         if len(numbers) == 1:
             # A hidden standard normal variable, of whose variance the unit's effect is the share `correlation`.
             mean[cells] = 0
@@ -64,14 +66,17 @@ def from_assumptions(stage: Stage, texts: Sequence[str], correlation: float) -> 
         else:
             mean[cells] = numbers[0]
             between[cells] = numbers[1]
-            within[cells] = numbers[2] if len(numbers) == 3 else 0
+            within[cells] = numbers[2] if len(numbers) > 2 else 0
             rates[cells] = np.nan
     _require_assumed(stage, dict(zip(metrics, is_assumed, strict=True)))
+    shared_root = _root_between_units(shared, ~np.isnan(rates), correlation)
     return Population(
         mean=mean.ravel(),
         between=_root_between_units(between, ~np.isnan(rates), correlation),
         within=np.diag(within.ravel())[within.ravel() > 0],
         rates=rates.ravel(),
+        shared=[SharedEffect(place, shared_root) for place in range(len(stage.design.replicates))],
+        truths=frozenset(name for name, by_arm in zip(metrics, rates, strict=True) if not np.isnan(by_arm).all()),
         notes=_notes(metrics, rates),
     )
 
@@ -109,11 +114,13 @@ def _parse(stage: Stage, text: str) -> _Assumption:
         raise InvalidError("usage", f"The rules use no metric `{metric}`.", remedy)
     if needs[metric].truth and len(numbers) > 1:
         raise InvalidError("usage", f"`{metric}` is true or false.", f"Give its rate, as in `--assume {metric}=0.9`.")
+    if len(numbers) == 4 and not stage.design.replicates:
+        raise InvalidError("usage", f"`{text}` has a spread for replicates, and the stage has none.", _SYNTAX)
     return _Assumption(metric, _picked_arms(stage.design.arms, match["picks"] or ""), numbers)
 
 
 def _parse_numbers(text: str) -> list[float] | None:
-    """Returns a rate, or a mean and one or two spreads; or None if the text is neither."""
+    """Returns a rate, or a mean and up to three spreads; or None if the text is neither."""
     numbers = []
     for part in text.split(","):
         number = as_number(part.strip())
@@ -122,7 +129,7 @@ def _parse_numbers(text: str) -> list[float] | None:
         numbers.append(float(number))
     if len(numbers) == 1:
         return numbers if 0 <= numbers[0] <= 1 else None
-    return numbers if len(numbers) <= 3 and min(numbers[1:]) >= 0 else None
+    return numbers if len(numbers) <= 4 and min(numbers[1:]) >= 0 else None
 
 
 def _picked_arms(arms: Grid, picks: str) -> Truths:

@@ -11,7 +11,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..language.context import DRAWS, Criticals, EvalContext, Presence
+from ..language.context import DRAWS, Criticals, EvalContext, Exclusion, Presence
+from ..language.needs import needs_of
 from ..language.values import Array, Value, arrange, arranged
 from ..protocol.rules import Rule
 from ..protocol.stage import Stage
@@ -68,6 +69,24 @@ class StageBatch:
             return self
         return replace(self, dropped=np.broadcast_to(by_unit, (self.size, self._unit_count)))
 
+    def with_known_units_back(self) -> StageBatch:
+        """Returns the batch in which only those units stay excluded that lack a value which a pass needs."""
+        assert self.dropped is not None
+        layout = self.stage.layout
+        lacks_value = np.zeros_like(self.dropped)
+        for name, need in needs_of(self.stage.rules.needed_to_pass).items():
+            unknown = self.columns[name].unknown
+            if layout.present is not None:
+                unknown = unknown & layout.present
+            for picks in need.picks:
+                asked = unknown
+                for factor, level in picks:
+                    is_picked = np.array([[other == level for other in layout.levels[factor]]])
+                    asked = asked & arrange(is_picked, [factor], layout.names)
+                lacks_value |= np.moveaxis(asked, self._unit_place, 1).reshape(*lacks_value.shape, -1).any(-1)
+        still_dropped = self.dropped & lacks_value
+        return replace(self, dropped=still_dropped if still_dropped.any() else None)
+
     @cached_property
     def within_limit(self) -> Truths:
         """By data set: whether some unit is left, and no more were excluded than `at_most` allows."""
@@ -75,7 +94,9 @@ class StageBatch:
         if exclude is None or self.dropped is None:
             return np.ones(self.size, dtype=bool)
         counts = self.dropped.sum(-1)
-        return np.asarray((counts <= exclude.at_most) & (counts < self._unit_count))
+        # A simulation with more units than planned may exclude the same share of them.
+        at_most = exclude.at_most * self._unit_count // len(self.stage.design.unit)
+        return np.asarray((counts <= at_most) & (counts < self._unit_count))
 
     @cached_property
     def _mask(self) -> Truths | None:
@@ -91,7 +112,11 @@ class StageBatch:
         return mask
 
     def _context(
-        self, columns: Mapping[str, Value], given: Mapping[str, Value], presence: Presence | None
+        self,
+        columns: Mapping[str, Value],
+        given: Mapping[str, Value],
+        presence: Presence | None,
+        excluded: Exclusion | None,
     ) -> EvalContext:
         is_planned = self._unit_count == len(self.stage.design.unit)
         return EvalContext(
@@ -102,13 +127,19 @@ class StageBatch:
             simulated_units=None if is_planned else self._unit_count,
             criticals=self.criticals,
             draws=self.draws,
+            excluded=excluded,
         )
+
+    @cached_property
+    def _before_exclusion(self) -> StageBatch:
+        return replace(self, dropped=None)
 
     @cached_property
     def whole(self) -> EvalContext:
         """The context that has one member for each data set."""
         presence = None if self._mask is None else Presence(self.stage.layout.names, self._mask)
-        return self._context(self.columns, self.given, presence)
+        excluded = None if self.dropped is None else Exclusion(self.dropped, self._before_exclusion.whole)
+        return self._context(self.columns, self.given, presence, excluded)
 
     @cached_property
     def per_candidate(self) -> EvalContext:
@@ -132,7 +163,10 @@ class StageBatch:
         presence = None
         if self._mask is not None:
             presence = Presence(other_names, folded_into_batch(arrange(self._mask, names, order)))
-        return self._context(columns, given, presence)
+        excluded = None
+        if self.dropped is not None:
+            excluded = Exclusion(self.dropped.repeat(candidates.size, axis=0), self._before_exclusion.per_candidate)
+        return self._context(columns, given, presence, excluded)
 
     def context_of(self, rule: Rule) -> EvalContext:
         """Returns the context that a rule is asked in."""

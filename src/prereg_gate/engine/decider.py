@@ -6,6 +6,7 @@ Under `every` and `and` the worst part decides, and under `any` and `or` the bes
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,14 @@ class Decider(NamedTuple):
     margins: Floats | None = None
     cell: tuple[int, ...] = ()
 
+    @property
+    def margin(self) -> float | None:
+        """How far the subject is on the good side of the limit, if it has one and is known."""
+        if self.margins is None or self.relation is None or not self.relation.is_order:
+            return None
+        margin = float(self.margins[self.cell])
+        return margin + 0.0 if math.isfinite(margin) else None  # adding 0 turns -0.0 into 0.0
+
 
 def margins_of(relation: Relation, subject: Value, limit: Value) -> Floats:
     """Returns how far the subject is on the good side. For `==` and `!=`, that is 0 if it holds and -1 if not."""
@@ -48,12 +57,23 @@ def find_decider(member: Member, node: Node, negated: bool = False, best: bool =
     one_is_enough = (logic == "any") != negated
     if logic and (not node.axes or one_is_enough == best):
         merits = np.array([_merit(member.value(arg), negated, one_is_enough) for arg in node.args])
-        (deciding_part,) = _extreme(merits, one_is_enough)
-        return find_decider(member, node.args[deciding_part], negated, one_is_enough)
+        (first,) = _extreme(merits, one_is_enough)
+        alike = np.flatnonzero(merits == merits[first]).tolist() if member.by_margin else [first]
+        deciders = [find_decider(member, node.args[part], negated, one_is_enough) for part in alike]
+        return _by_margin(deciders, one_is_enough)
     if node.relations:
         return _deciding_link(member, node, negated, best)
     truth = member.value(node)
     return Decider(node, negated, subject=node, cell=_extreme(_as_wanted(truth, negated), best, truth.present))
+
+
+def _by_margin(deciders: list[Decider], best: bool) -> Decider:
+    """Returns the decider with the highest or the lowest margin, or the first if none has one."""
+    measured = [decider for decider in deciders if decider.margin is not None]
+    if not measured:
+        return deciders[0]
+    (position,) = _extreme(np.array([decider.margin for decider in measured]), best)
+    return measured[position]
 
 
 def _as_wanted(truth: Value, negated: bool) -> Floats:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..language.details import Bound, Significance
-from ..language.nodes import Node, walk
+from ..language.nodes import Node, listed_replicates, walk
 from ..language.values import Array, Value, member_of
 from ..protocol.rules import Rule
 from . import culprits
@@ -20,8 +20,8 @@ MOST_UNITS = 1_000
 """With more, a gate does not list the unit means."""
 
 
-def outcome_of(rule: Rule, member: Member) -> Outcome:
-    """Returns how a rule that gives one truth value came out."""
+def outcome_of(rule: Rule, member: Member, alpha: float | None = None) -> Outcome:
+    """Returns how a rule that gives one truth value came out. Only a check has an `alpha`."""
     truth = member.value(rule.node).data.item()
     decider = find_decider(member, rule.node)
     unknown = None
@@ -40,7 +40,8 @@ def outcome_of(rule: Rule, member: Member) -> Outcome:
         observed=observed,
         operator=decider.relation.symbol if decider.relation else None,
         threshold=threshold,
-        margin=_margin(decider),
+        margin=decider.margin,
+        alpha=alpha,
         statistics=_statistics(rule.node, member),
         unit_means=_unit_means(decider.subject, member),
         failing=failing.points,
@@ -73,12 +74,6 @@ def _at_deciding_cell(side: Node | None, decider: Decider, member: Member) -> tu
     return cell.cells(side.kind)[0], _finite_or_none(float(cell.scale)) or 0.0
 
 
-def _margin(decider: Decider) -> float | None:
-    if decider.margins is None or decider.relation is None or not decider.relation.is_order:
-        return None
-    return _finite_or_none(float(decider.margins[decider.cell]))
-
-
 def _statistics(rule: Node, member: Member) -> list[Statistic]:
     """Returns the workings of each bound and test in a rule."""
     return [_statistic(node, member) for node in walk([rule]) if node.operation.is_inference]
@@ -94,8 +89,12 @@ def _statistic(node: Node, member: Member) -> Statistic:
         by_cell = np.broadcast_to(numbers, member.value(node).data.shape)
         return nested([_finite_or_none(number) for number in by_cell.ravel().tolist()], node.axes)
 
+    workings = member.context.workings[node]
+    crossed = None
     if isinstance(node.detail, Bound):
-        method = node.detail.method.label
+        used = [label for label, cells in workings.methods if member_of(cells, member.index).any()]
+        method = " and ".join(used) or node.detail.method.label
+        crossed = node.detail.crossed
         confidence = node.detail.confidence
         sides = node.detail.sides
     else:
@@ -103,7 +102,6 @@ def _statistic(node: Node, member: Member) -> Statistic:
         method = f"{significance.test.name} test"
         confidence = None
         sides = 2 if significance.side == "two" else 1
-    workings = member.context.workings[node]
     return Statistic(
         expression=node.text,
         method=method,
@@ -115,6 +113,8 @@ def _statistic(node: Node, member: Member) -> Statistic:
         df=as_json(workings.df),
         critical=as_json(workings.critical),
         draws=workings.draws,
+        crossed=crossed,
+        listed=listed_replicates(node),
         value=member.observed(node),
     )
 

@@ -17,9 +17,11 @@ from ..stats.ties import Truths
 class Member:
     """One data set, or with `select` one candidate of it."""
 
-    def __init__(self, context: EvalContext, index: int) -> None:
+    def __init__(self, context: EvalContext, index: int, by_margin: bool) -> None:
         self.context = context
         self.index = index
+        self.by_margin = by_margin
+        """Of the parts of an `and` or `or` that came out alike, the margins say which is shown, and not the order."""
         self._values: dict[Node, Value] = {}
 
     def value(self, node: Node) -> Value:

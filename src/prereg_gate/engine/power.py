@@ -131,6 +131,8 @@ def _notes(stage: Stage) -> list[str]:
     totals = [node for node in walk(stage.rules.outcome) if node.operation.grows_with_sample]
     if any(stage.design.unit.name in node.args[0].names for node in totals):
         notes.append("Thresholds on a count or a sum stay as written when the number of units changes.")
+    if stage.rules.exclude:
+        notes.append("With another number of units, the same share of them may be excluded.")
     return notes
 
 
@@ -152,12 +154,13 @@ def _draw_columns(
     """Returns each metric in the stage's layout, with the simulations as the batch."""
     arms = stage.design.arms
     replicates = [len(stage.layout.levels[name]) for name in stage.design.replicates]
-    values = population.draw(rng, simulations, units, math.prod(replicates))
+    values = population.draw(rng, simulations, units, replicates)
     columns = {}
     for name, numbers in zip(stage.rules.needs, np.split(values, len(stage.rules.needs), axis=-1), strict=True):
         texts = population.texts.get(name)
         if texts is not None:
             texts = texts[rng.integers(len(texts), size=values.shape[:3])]
-        by_factor = Value.exact(numbers, texts).map(lambda array: array.reshape(-1, units, *replicates, *arms.shape))
+        value = Value.exact(numbers, texts)._replace(written_as_truth=name in population.truths)
+        by_factor = value.map(lambda array: array.reshape(-1, units, *replicates, *arms.shape))
         columns[name] = arranged(by_factor, (*stage.design.sampled, *arms.names), stage.layout.names)
     return columns

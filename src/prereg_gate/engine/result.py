@@ -24,7 +24,7 @@ class Disclosure(Model):
 
     code: str
     message: str
-    only_reported: bool = Field(False, exclude=True)
+    only_reported: bool = Field(default=False, exclude=True)
     """No rule that a pass needs rests on it. This is derived and never stored, so a gate cannot claim it."""
 
     @property

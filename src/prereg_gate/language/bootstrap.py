@@ -6,6 +6,8 @@ part of the tree that works across units is redone, with the draws as members of
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+
 import numpy as np
 
 from ..stats import resampling
@@ -15,6 +17,12 @@ from .nodes import Node
 from .values import Array, Value, without_repeats
 
 Parts = dict[Node, Value]
+Scheme = Callable[[int, int, int], Iterator[Indices]]
+"""Takes the most rows wanted, the number of units and the numbers held for each. Yields rows of units, in batches."""
+
+
+def _with_replacement(count: int, n: int, width: int) -> Iterator[Indices]:
+    return resampling.draws(count, n, below=n, width=width)
 
 
 def unit_counts(context: EvalContext, planned: int) -> Indices:
@@ -24,14 +32,17 @@ def unit_counts(context: EvalContext, planned: int) -> Indices:
     return np.asarray(context.presence.along([context.unit]).sum(-1))
 
 
-def resample(summary: Node, context: EvalContext, least: int) -> Value:
-    """Returns the summary in each draw, with the draws as a last axis. With under `least` units, all are unknown."""
+def resample(summary: Node, context: EvalContext, least: int, scheme: Scheme = _with_replacement) -> Value:
+    """Returns the summary in each draw, with the draws as a last axis. With under `least` units, all are unknown.
+
+    If the scheme gives some members of the batch fewer draws than others, theirs are padded with unknown ones.
+    """
     parts = {part: context.value(part) for part in _unit_wise_parts(summary, context.unit)}
     shape = context.value(summary).data.shape
     batch = shape[0]
     parts = {part: value.spread_to((batch, *value.data.shape[1:])) for part, value in parts.items()}
     if context.presence is None:
-        return _resample_all_units(summary, parts, context)
+        return _resample_all_units(summary, parts, context, scheme)
 
     # Absent units are never drawn. Members with equally many present units are packed and resampled together.
     present = context.presence.along([context.unit])
@@ -43,9 +54,9 @@ def resample(summary: Node, context: EvalContext, least: int) -> Value:
         members = np.flatnonzero(counts == count)
         units = np.nonzero(present[members])[1].reshape(len(members), count)
         group = {part: _packed(value, members, units, part.place_of(context.unit)) for part, value in parts.items()}
-        draws = _resample_all_units(summary, group, context)
-        data[members] = draws.data
-        scale[members] = draws.scale
+        draws = _resample_all_units(summary, group, context, scheme)
+        data[members, ..., : draws.data.shape[-1]] = draws.data
+        scale[members, ..., : draws.data.shape[-1]] = draws.scale
     return Value(data, scale)
 
 
@@ -59,7 +70,7 @@ def _packed(value: Value, members: Indices, units: Indices, place: int | None) -
     return value._replace(present=None).masked(value.present)  # drops a mask that no longer hides anything
 
 
-def _resample_all_units(summary: Node, parts: Parts, context: EvalContext) -> Value:
+def _resample_all_units(summary: Node, parts: Parts, context: EvalContext, scheme: Scheme) -> Value:
     """Does the work of `resample` where no unit is absent, a few draws at a time so that memory stays bounded."""
     places = {part: part.place_of(context.unit) for part in parts}
     by_unit, unit_place = next((parts[part], place) for part, place in places.items() if place)
@@ -67,7 +78,7 @@ def _resample_all_units(summary: Node, parts: Parts, context: EvalContext) -> Va
     n = by_unit.data.shape[unit_place]
     numbers_per_unit = sum(_distinct_numbers(value) for value in parts.values()) // n + 1
     chunks = []
-    for drawn in resampling.draws(context.draws, n, below=n, width=numbers_per_unit):
+    for drawn in scheme(context.draws, n, numbers_per_unit):
         drawn_parts = {part: _drawn(value, places[part], drawn) for part, value in parts.items()}
         inner = EvalContext({}, unit=context.unit, criticals=context.criticals, in_bootstrap=True, computed=drawn_parts)
         chunk = inner.value(summary)
@@ -95,7 +106,9 @@ def _drawn(value: Value, place: int | None, drawn: Indices) -> Value:
         distinct = array[tuple(map(slice, sizes))]
         by_draw = np.moveaxis(distinct.take(drawn, place), place, 1)
         members = by_draw.reshape(-1, *by_draw.shape[2:])
-        return np.broadcast_to(members, (len(members), *array.shape[1:]))
+        shape = [len(members), *array.shape[1:]]
+        shape[place] = drawn.shape[1]
+        return np.broadcast_to(members, shape)
 
     return value.map(move)
 

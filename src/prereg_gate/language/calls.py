@@ -27,6 +27,8 @@ class Call(NamedTuple):
     """The other arm, of a comparison that is not paired."""
     options: Mapping[str, bool | Level]
     """The other keywords, which are all constants."""
+    crossed: tuple[str, ...] = ()
+    """The axes that `crossed` names."""
 
     def node(self, kind: Kind, axes: tuple[Axis, ...], args: Sequence[Node], detail: object = None) -> Node:
         """Returns the node of this call."""
@@ -74,13 +76,13 @@ class Call(NamedTuple):
         # At 0.5 or less, a lower bound would lie above its estimate. Nearer to 1, the two-sided level rounds to 1.
         if not isinstance(confidence, float) or not 0.5 < confidence < 1 - 1e-15:
             raise RuleError("`confidence` must be over 0.5 and under 1.", "Write 95% as `confidence=0.95`.")
-        return Bound(method, confidence, sides, units)
+        return Bound(method, confidence, sides, units, names_method="method" in self.options)
 
     def unit_means(self, node: Node) -> Node:
         """Returns `node` averaged over its replicates, so that they cannot count as independent observations."""
         scope = self.scope
         kept = self.kept_axes(node)
-        averaged = [axis for axis in node.axes if axis not in kept and axis.name != scope.unit]
+        averaged = [axis for axis in node.axes if axis not in kept and axis.name not in (scope.unit, *self.crossed)]
         for axis in averaged:
             # Stops the slip of averaging over the arms in silence.
             if len(axis) > 1 and axis.name not in scope.replicates:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..errors import listed, suggestion
-from . import operators
+from . import operators, shapes
 from .calls import Call
 from .details import RELATIONS, Arithmetic, Comparison, Sign
 from .functions import FUNCTIONS
@@ -64,7 +64,9 @@ class _Compiler:
                 raise too_deep()
             if type(tree) not in _SYNTAX:
                 raise _unsupported(text)
-            return replace(_SYNTAX[type(tree)](self, tree), text=text)
+            node = _SYNTAX[type(tree)](self, tree)
+            shortens = not node.args and self.scope.revision.single_precision == "short"
+            return replace(node, text=text, shortens=shortens)
         except RuleError as error:
             error.span = error.span or self.source.span(tree)
             raise
@@ -238,10 +240,17 @@ class _Compiler:
             raise RuleError(f"`{name}` takes {values}.", "Give any options by name, as in `by=task_seed`.")
         keywords = _keywords(function, tree)
         by = self._axis_names(keywords.pop("by")) if "by" in keywords else None
+        crossed = self._axis_names(keywords.pop("crossed")) if "crossed" in keywords else ()
         versus = self.node(keywords.pop("versus")) if "versus" in keywords else None
         options = {keyword: self._option(keyword, value) for keyword, value in keywords.items()}
-        arguments = tuple(self.node(argument) for argument in tree.args)
-        return function.shape(Call(function, arguments, self.scope, by, versus, options))
+        arguments = tuple(self._argument(function, argument) for argument in tree.args)
+        return function.shape(Call(function, arguments, self.scope, by, versus, options, crossed))
+
+    def _argument(self, function: Operation, tree: ast.expr) -> Node:
+        if not (function.takes_list and isinstance(tree, ast.List | ast.Tuple)):
+            return self.node(tree)
+        items = [as_kind(self.node(item), "number") for item in tree.elts]
+        return replace(shapes.list_of(items, self.scope), text=self.source.of(tree))
 
     def _field(self, tree: ast.Call) -> Node:
         """Compiles `field("val acc")`, which is no function but a way to write any metric's name."""

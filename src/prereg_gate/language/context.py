@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..stats.bounds import t_critical
-from ..stats.ties import Floats, Indices, Truths
+from ..stats.ties import Floats, Indices, Truths, shortened
 from .nodes import Node
 from .values import Value, arrange, arranged, member_of
 
@@ -32,6 +32,15 @@ class Presence(NamedTuple):
         others = tuple(place for place, name in enumerate(self.names, 1) if name not in names)
         remaining = [name for name in self.names if name in names]
         return arrange(np.asarray(self.mask.any(others)), remaining, names)
+
+
+class Exclusion(NamedTuple):
+    """The units that an exclusion dropped."""
+
+    units: Truths
+    """By member of the batch and unit."""
+    before: EvalContext
+    """The context in which they are still present."""
 
 
 class Concern(NamedTuple):
@@ -64,6 +73,8 @@ class Workings(NamedTuple):
     df: Floats | None = None
     critical: Floats | None = None
     draws: int | None = None
+    methods: tuple[tuple[str, Truths], ...] = ()
+    """Where the records chose the method: the label of each, and the cells in which it was used."""
 
 
 @dataclass(eq=False, repr=False)
@@ -82,6 +93,8 @@ class EvalContext:
     draws: int = DRAWS
     in_bootstrap: bool = False
     """The batch is of bootstrap draws. They hold only the resampled parts of a rule, and no metrics."""
+    excluded: Exclusion | None = None
+    """None where no unit is excluded."""
     computed: dict[Node, Value] = field(default_factory=dict)
     flags: list[Flag] = field(default_factory=list)
     workings: dict[Node, Workings] = field(default_factory=dict)
@@ -91,6 +104,8 @@ class EvalContext:
         if node not in self.computed:
             with np.errstate(all="ignore"):  # what has no answer comes out as NaN, which is unknown
                 value = node.operation.compute(node, self)
+                if node.shortens:
+                    value = value._replace(data=shortened(value.data))
             # Only what belongs to a unit can be passed over. A summary of nothing, or a pick of an excluded unit, is
             # unknown, or else `every` could pass on an arm or a family of which no record is left.
             if value.present is not None and node.place_of(self.unit) is None:

@@ -141,6 +141,8 @@ class Method(NamedTuple):
     """It is invalid on a few true-or-false values."""
     has_planned_critical: bool = False
     """It uses Student's critical value at n - 1 degrees of freedom, which a lock stores."""
+    proviso: str = ""
+    """What the report adds, if the records can choose another method."""
 
 
 class Bound(NamedTuple):
@@ -151,6 +153,10 @@ class Bound(NamedTuple):
     sides: int
     units: int
     """How many are planned."""
+    names_method: bool = False
+    """The call says `method=`."""
+    crossed: str | None = None
+    """A replicate that all units share, and over whose levels the bound generalises too."""
 
     @property
     def level(self) -> float:
@@ -167,3 +173,5 @@ class Significance(NamedTuple):
     """How many are planned."""
     if_all_zero: float
     """The p-value where the test has no answer because every value is 0."""
+    agreement_is_truth: bool
+    """Units that are all 0, or all 1, count as true or false however they were written."""

@@ -8,7 +8,7 @@ is true of it. The compiler, the evaluator, lint and the report all read the row
 from __future__ import annotations
 
 from ..stats import location, significance
-from . import arithmetic, inference, phrases, ranges, shapes
+from . import arithmetic, inference, lookups, phrases, ranges, shapes
 from .operation import End, Operation
 from .samples import cell_by_cell, family, summary
 
@@ -23,7 +23,7 @@ def _mean_bound(end: End) -> Operation:
         phrases.mean_bound,
         ranges.bound,
         shapes.mean_bound,
-        keywords=(*_BOUND_KEYWORDS, "versus"),
+        keywords=(*_BOUND_KEYWORDS, "versus", "crossed"),
         on_same_scale=True,
         is_inference=True,
         end=end,
@@ -77,6 +77,7 @@ _ROWS = (
         phrases.of_terms("the natural logarithm of {}"),
         ranges.of_kind,
         shapes.same_axes(gives="number"),
+        trend="rises",
     ),
     Operation(
         "exp",
@@ -84,6 +85,7 @@ _ROWS = (
         phrases.of_terms("the exponential of {}"),
         ranges.not_negative,
         shapes.same_axes(gives="number"),
+        trend="rises",
     ),
     Operation(
         "sqrt",
@@ -91,6 +93,7 @@ _ROWS = (
         phrases.of_terms("the square root of {}"),
         ranges.not_negative,
         shapes.same_axes(gives="number"),
+        trend="rises",
         keeps_zero=True,
     ),
     Operation(
@@ -98,7 +101,7 @@ _ROWS = (
         cell_by_cell(arithmetic.finite),
         phrases.of_terms("{} is a known, finite value"),
         ranges.of_kind,
-        shapes.same_axes(gives="truth"),
+        shapes.whether_known,
         asks_if_known=True,
         is_clause=True,
     ),
@@ -111,6 +114,7 @@ _ROWS = (
         shapes.over_values(takes="truth", gives="truth"),
         keywords=_SUMMARY_KEYWORDS,
         logic="all",
+        bootstraps="never",
         is_clause=True,
     ),
     Operation(
@@ -121,6 +125,7 @@ _ROWS = (
         shapes.over_values(takes="truth", gives="truth"),
         keywords=_SUMMARY_KEYWORDS,
         logic="any",
+        bootstraps="never",
         is_clause=True,
     ),
     Operation(
@@ -132,6 +137,16 @@ _ROWS = (
         keywords=_SUMMARY_KEYWORDS,
         counts_truths=True,
         grows_with_sample=True,
+        totals="sum",
+    ),
+    Operation(
+        "count_excluded",
+        lookups.count_excluded,
+        phrases.count_excluded,
+        ranges.not_negative,
+        shapes.count_excluded,
+        keywords=_SUMMARY_KEYWORDS,
+        only_reported=True,
     ),
     Operation(
         "sum",
@@ -141,6 +156,7 @@ _ROWS = (
         shapes.over_values(takes="number", gives="number"),
         keywords=_SUMMARY_KEYWORDS,
         grows_with_sample=True,
+        totals="sum",
     ),
     Operation(
         "min",
@@ -153,6 +169,7 @@ _ROWS = (
         on_same_scale=True,
         end="lower",
         limits="values",
+        bootstraps="never",
     ),
     Operation(
         "max",
@@ -165,6 +182,7 @@ _ROWS = (
         on_same_scale=True,
         end="upper",
         limits="values",
+        bootstraps="never",
     ),
     Operation(
         "iqm",
@@ -187,6 +205,7 @@ _ROWS = (
         lies_among_values=True,
         on_same_scale=True,
         keeps_known=True,
+        totals="mean",
     ),
     Operation(
         "median",
@@ -205,8 +224,9 @@ _ROWS = (
         ranges.not_negative,
         shapes.over_unit_means(least=2),
         keywords=_SUMMARY_KEYWORDS,
+        bootstraps="poorly",
     ),
-    # Bounds. Their methods are in `inference`.
+    # Bounds. Their methods are in `means`, `resampled` and `inference`.
     _mean_bound("lower"),
     _mean_bound("upper"),
     _bootstrap_bound("lower"),
@@ -220,7 +240,7 @@ _ROWS = (
         phrases.p_value,
         ranges.p_value,
         shapes.p_value,
-        keywords=("by", "test", "side", "if_all_zero"),
+        keywords=("by", "test", "side", "if_all_zero", "method"),
         is_inference=True,
     ),
     Operation(
@@ -229,6 +249,8 @@ _ROWS = (
         phrases.of_terms("{} with Holm's adjustment"),
         ranges.holm,
         shapes.same_axes(gives="number"),
+        takes_list=True,
+        controls="any false claim",
         mixes_cells=True,
     ),
     Operation(
@@ -237,6 +259,8 @@ _ROWS = (
         phrases.of_terms("{} with the Benjamini-Hochberg adjustment"),
         ranges.fdr,
         shapes.same_axes(gives="number"),
+        takes_list=True,
+        controls="share of false claims",
         mixes_cells=True,
     ),
 )

@@ -1,14 +1,14 @@
-"""Computes the nodes that only fetch or select values: names, picks, and the values of earlier stages."""
+"""Computes the nodes that only fetch or select values: names, picks, lists, and the values of earlier stages."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from ..stats.ties import Indices
-from .context import EvalContext
+from .context import Compute, EvalContext
 from .details import Constant, Given, LineUp, Metric, Pick, Planned
 from .nodes import Node
-from .values import Value
+from .values import Value, arrange, jointly_present
 
 
 def constant(node: Node, _context: EvalContext) -> Value:
@@ -49,6 +49,31 @@ def pick(node: Node, context: EvalContext) -> Value:
         return value.map(lambda array: array.take(detail.position, place))
     # A simulation with fewer units than planned has no such unit.
     return _take(value, np.array([-1]), place).map(lambda array: array.squeeze(place))
+
+
+def stack(axis: str | None = None) -> Compute:
+    """Returns the computation in which the arguments become the levels of a new axis, by default the node's last."""
+
+    def compute(node: Node, context: EvalContext) -> Value:
+        place = 1 + node.names.index(axis or node.names[-1])
+        layers = [context.lined_up(arg, node.names) for arg in node.args]
+        data = np.concatenate(np.broadcast_arrays(*(layer.data for layer in layers)), axis=place)
+        scale = np.concatenate(np.broadcast_arrays(*(layer.scale for layer in layers)), axis=place)
+        return Value(data, scale).masked(jointly_present(layers))
+
+    return compute
+
+
+def count_excluded(node: Node, context: EvalContext) -> Value:
+    """Counts the excluded units that have a record for which a condition is true."""
+    if context.excluded is None:
+        return Value.exact(np.zeros((1, *map(len, node.axes))))
+    condition = node.args[0]
+    by_unit = [*node.names, context.unit]
+    others = [name for name in condition.names if name not in by_unit]
+    value = context.excluded.before.lined_up(condition, [*by_unit, *others])
+    holds = value.where_present(value.data == 1).any(tuple(range(1 + len(by_unit), value.data.ndim)))
+    return Value.exact((holds & arrange(context.excluded.units, [context.unit], by_unit)).sum(-1))
 
 
 def _take(value: Value, positions: Indices, place: int) -> Value:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from .nodes import Level, Node
+from .nodes import Level, Node, walk
 
 Picks = frozenset[tuple[str, Level]]
 """Factors, each with one level."""
@@ -17,6 +17,10 @@ class Need:
 
     number: bool = False
     truth: bool = False
+    asked_if_known: bool = False
+    """It stands under `finite()`."""
+    compared: bool = False
+    """A rule takes its value, as a comparison with text or with another cell does."""
     spellings: set[str] = field(default_factory=set)
     """The texts that it is compared with."""
     picks: set[Picks] = field(default_factory=set)
@@ -54,6 +58,7 @@ def needs_of(roots: Iterable[Node]) -> dict[str, Need]:
         for arg in node.args:
             visit(arg, picks)
         _note_spellings(node, needs)
+        _note_use(node, needs)
 
     for root in roots:
         visit(root, frozenset())
@@ -69,6 +74,18 @@ def _note_spellings(node: Node, needs: Mapping[str, Need]) -> None:
         name = arg.unpicked.metric
         if name is not None:
             needs[name].spellings |= texts
+
+
+def _note_use(node: Node, needs: Mapping[str, Need]) -> None:
+    """Notes whether a node asks if the metrics under it are known, or takes their values."""
+    if node.operation.asks_if_known:
+        for part in walk(node.args):
+            if part.metric is not None:
+                needs[part.metric].asked_if_known = True
+    elif not node.pick:
+        for arg in node.args:
+            if arg.unpicked.metric is not None:
+                needs[arg.unpicked.metric].compared = True
 
 
 def looked_at(root: Node) -> list[str]:

@@ -71,6 +71,8 @@ class Node:
     """As the rule has it."""
     label: str = ""
     """For a value that the tool provides, the words that stand for it in place of its workings."""
+    shortens: bool = False
+    """For a name or a number: a widened 32-bit float in it stands for its short decimal."""
 
     def detail_as(self, expected: type[Detail]) -> Detail:
         """Returns the detail, for code that knows which type this node's operation has."""
@@ -166,6 +168,15 @@ def walk(roots: Iterable[Node]) -> Iterator[Node]:
             visited.add(node)
             yield node
             stack.extend(reversed(node.args))
+
+
+def listed_replicates(inference: Node) -> list[str]:
+    """Returns the replicates that a bound or a test averages over, and does not generalise beyond."""
+    names: dict[str, None] = {}
+    for node in walk(inference.args):
+        if node.operation.is_unit_mean:
+            names.update({axis.name: None for axis in node.dropped_axes if len(axis) > 1})
+    return list(names)
 
 
 def as_kind(node: Node, kind: Literal["number", "truth"]) -> Node:

@@ -37,6 +37,10 @@ class Operation:
     """Checks the kinds and axes of a call, and builds its node."""
     arity: int = 1
     keywords: tuple[str, ...] = ()
+    takes_list: bool = False
+    """Its argument may be a list, whose items become the levels of a new axis."""
+    only_reported: bool = False
+    """It may stand only in a rule that decides nothing."""
 
     # How the result depends on the arguments.
     mixes_cells: bool = False
@@ -53,6 +57,12 @@ class Operation:
     """More units give a larger result, so a threshold is right for one number of units only."""
     keeps_zero: bool = False
     """The result is 0 if the argument is."""
+    trend: Literal["rises", "falls"] | None = None
+    """How a cell of the result moves with the one cell of an argument that it comes from."""
+    totals: Literal["sum", "mean"] | None = None
+    """It adds up the cells of its argument, or takes their mean."""
+    rescales: bool = False
+    """It is arithmetic on single cells, so its range is exact where each argument is one number."""
 
     # What an exclusion may do with the outcome.
     asks_if_known: bool = False
@@ -69,6 +79,10 @@ class Operation:
     """The side from which it bounds something."""
     limits: Literal["values", "mean"] | None = None
     """What is sure to lie within that end: each value of the argument, or their mean."""
+    controls: Literal["any false claim", "share of false claims"] | None = None
+    """What an adjustment of p-values holds to the threshold."""
+    bootstraps: Literal["well", "poorly", "never"] = "well"
+    """How near a bootstrap of this summary comes to its stated confidence."""
 
     # How it reads.
     why_unknown: str = ""

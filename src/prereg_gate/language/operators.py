@@ -27,12 +27,14 @@ PICK = Operation(
     phrases.pick,
     ranges.of_argument,
     lies_among_values=True,
+    trend="rises",
     keeps_zero=True,
     keeps_known=True,
     borrows_text=True,
 )
 LINE_UP = Operation("line up", lookups.line_up, range=ranges.of_argument)
 MASK = Operation("mask", cell_by_cell(arithmetic.mask), range=ranges.of_argument)
+LIST = Operation("list", lookups.stack(), phrases.items, ranges.of_any_argument, trend="rises", mixes_cells=True)
 
 # The mean over replicates, which the compiler puts under a summary across units.
 UNIT_MEAN = Operation(
@@ -43,6 +45,7 @@ UNIT_MEAN = Operation(
     lies_among_values=True,
     on_same_scale=True,
     keeps_known=True,
+    totals="mean",
     is_unit_mean=True,
     borrows_text=True,
 )
@@ -55,13 +58,17 @@ SIGNS = {
     "/": Sign("divided by", arithmetic.divide, ranges.divide, is_zero=lambda a, b: a),
     "**": Sign("to the power of", arithmetic.power, ranges.power, is_zero=lambda a, b: a),
 }
-ARITHMETIC = Operation("arithmetic", cell_by_cell(arithmetic.fold), phrases.arithmetic, ranges.fold)
-ADDITION = Operation("addition", cell_by_cell(arithmetic.fold), phrases.arithmetic, ranges.fold, keeps_known=True)
+ARITHMETIC = Operation("arithmetic", cell_by_cell(arithmetic.fold), phrases.arithmetic, ranges.fold, rescales=True)
+ADDITION = Operation(
+    "addition", cell_by_cell(arithmetic.fold), phrases.arithmetic, ranges.fold, rescales=True, keeps_known=True
+)
 NEGATE = Operation(
     "negate",
     cell_by_cell(arithmetic.negate),
     phrases.of_terms("the negative of {}"),
     ranges.negate,
+    trend="falls",
+    rescales=True,
     keeps_zero=True,
     keeps_known=True,
 )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
 from .details import Arithmetic, Bound, Constant, Metric, Significance
-from .nodes import Node
+from .nodes import Node, listed_replicates
 
 _SIDES = {"greater": "lies above", "less": "lies below", "two": "differs from"}
 
@@ -87,6 +87,11 @@ def pick(node: Node, speaker: Speaker) -> str:
     return f"{speaker.term(node)} at {joined(levels)}"
 
 
+def items(node: Node, speaker: Speaker) -> str:
+    """Says a list."""
+    return f"each of {joined(map(speaker.term, node.args))}"
+
+
 def arithmetic(node: Node, speaker: Speaker) -> str:
     """Says a chain of terms, with brackets wherever the order of the steps matters."""
     signs = node.detail_as(Arithmetic).signs
@@ -151,6 +156,13 @@ def count(node: Node, speaker: Speaker) -> str:
     return f"the number of {things} for which ({speaker.clause(node.args[0])})"
 
 
+def count_excluded(node: Node, speaker: Speaker) -> str:
+    """Says which excluded units are counted."""
+    if node.args[0].constant is True:
+        return "the number of excluded units"
+    return f"the number of excluded units with a record for which ({speaker.clause(node.args[0])})"
+
+
 def _sample(node: Node, axes: Sequence[str], speaker: Speaker) -> str:
     """Says what a summary is taken over, with the mean over replicates that the compiler may have put in."""
     across = f" across {names(axes)}" if axes else ""
@@ -164,6 +176,15 @@ def summary(noun: str) -> Phrase:
     return lambda node, speaker: f"the {noun} of " + joined(_sample(arg, _dropped(node), speaker) for arg in node.args)
 
 
+def _asides(node: Node, proviso: str = "") -> str:
+    """Says where the records may choose another method, and how far the claim of a bound or a test reaches."""
+    asides = [proviso] if proviso else []
+    replicates = listed_replicates(node)
+    if replicates:
+        asides.append(f"a claim about the listed levels of {names(replicates)} only")
+    return f" ({'; '.join(asides)})" if asides else ""
+
+
 def _bound(node: Node) -> str:
     detail = node.detail_as(Bound)
     percent = f"{100 * detail.confidence:g}%"
@@ -175,18 +196,18 @@ def _bound(node: Node) -> str:
 def mean_bound(node: Node, speaker: Speaker) -> str:
     """Says a bound on a mean, or on a difference of two."""
     means = [f"the mean of {_sample(arg, _dropped(node), speaker)}" for arg in node.args]
-    return f"{_bound(node)} on {' minus '.join(means)}"
+    return f"{_bound(node)} on {' minus '.join(means)}{_asides(node, node.detail_as(Bound).method.proviso)}"
 
 
 def rate_bound(node: Node, speaker: Speaker) -> str:
     """Says a bound on a rate."""
     clause = speaker.clause(node.args[0])
-    return f"{_bound(node)} on the share of levels of {names(_dropped(node))} for which ({clause})"
+    return f"{_bound(node)} on the share of levels of {names(_dropped(node))} for which ({clause}){_asides(node)}"
 
 
 def bootstrap_bound(node: Node, speaker: Speaker) -> str:
     """Says a bound on any summary."""
-    return f"{_bound(node)} on {speaker.term(node.args[0])}"
+    return f"{_bound(node)} on {speaker.term(node.args[0])}{_asides(node)}"
 
 
 def p_value(node: Node, speaker: Speaker) -> str:
@@ -194,4 +215,4 @@ def p_value(node: Node, speaker: Speaker) -> str:
     detail = node.detail_as(Significance)
     sample = _sample(node.args[0], _dropped(node), speaker)
     sided = "two-sided" if detail.side == "two" else "one-sided"
-    return f"the p-value of the {sided} {detail.test.title} test (that {sample} {_SIDES[detail.side]} 0)"
+    return f"the p-value of the {sided} {detail.test.title} test (that {sample} {_SIDES[detail.side]} 0){_asides(node)}"

@@ -48,6 +48,11 @@ def of_argument(node: Node) -> Range:
     return node.args[0].range
 
 
+def of_any_argument(node: Node) -> Range:
+    """Returns the range of a node each of whose cells is one of some argument's."""
+    return Range(min(arg.range.low for arg in node.args), max(arg.range.high for arg in node.args))
+
+
 def not_negative(_node: Node) -> Range:
     """Returns the range of a size."""
     return Range(0, math.inf)

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
-from ..errors import counted
+from ..errors import counted, listed, suggestion
 from ..stats import significance
-from . import inference
+from . import inference, means, operators, resampled
 from .calls import Call
-from .details import LineUp, Pick, Significance
-from .inference import BOOTSTRAP_UNITS, MANY_UNITS
-from .nodes import Kind, Node, RuleError, as_kind, walk
+from .concerns import BOOTSTRAP_UNITS, MANY_UNITS
+from .details import LineUp, Method, Pick, Significance
+from .nodes import Axis, Kind, Node, RuleError, as_kind, walk
+from .scope import Scope
 
 Shape = Callable[[Call], Node]
+
+CROSSED_LEVELS = 3
+"""With fewer, the spread between the levels of a replicate has one degree of freedom or none."""
 
 
 def same_axes(gives: Kind) -> Shape:
@@ -25,6 +29,13 @@ def same_axes(gives: Kind) -> Shape:
         return call.node(gives, call.axes_of(operands), operands)
 
     return shape
+
+
+def whether_known(call: Call) -> Node:
+    """Builds a question of whether a value is known. A metric may be text there, so it learns no kind."""
+    argument = call.arguments[0]
+    operand = argument if argument.kind == "cell" else as_kind(argument, "number")
+    return call.node("truth", operand.axes, [operand])
 
 
 def over_values(takes: Literal["number", "truth"], gives: Kind) -> Shape:
@@ -53,17 +64,73 @@ def over_unit_means(least: int) -> Shape:
     return shape
 
 
+def list_of(items: Sequence[Node], scope: Scope) -> Node:
+    """Builds a list. Its items are the levels of a last axis, `test`, and each level is named by its text."""
+    if not items:
+        raise RuleError("The list is empty.", "List some p-values, as in `holm([p, q])`.")
+    aligned = scope.aligned(items)
+    axes = scope.joined(aligned)
+    # Stops one p-value from being repeated along another's axis, and so counting several times in the family.
+    if any(len(item.axes) != len(axes) for item in aligned):
+        raise RuleError("The items of a list must have the same axes.", "Pick each level, and list it by itself.")
+    texts = [item.text for item in items]
+    levels = texts if len(set(texts)) == len(texts) else range(1, len(texts) + 1)
+    name = "test"
+    while any(axis.name == name for axis in (*axes, *scope.axes)):
+        name += "_"
+    return Node(operators.LIST, "number", (*axes, Axis(name, tuple(levels))), aligned)
+
+
+def count_excluded(call: Call) -> Node:
+    """Builds a count of the excluded units that meet a condition."""
+    scope = call.scope
+    condition = scope.fitted(as_kind(call.arguments[0], "truth"), scope.axes)
+    if scope.unit in (call.by or ()) or any(part.operation.is_inference for part in walk([condition])):
+        raise RuleError(
+            f"`{call.function.name}` takes a condition on records, and counts across `{scope.unit}`.",
+            f"Write, for example, `{call.function.name}(true)` or `{call.function.name}(crashed, by=arm)`.",
+        )
+    return call.node("number", call.kept_axes(condition), [condition])
+
+
 def _is_few_truths(call: Call, sample: Node) -> bool:
     """Says whether Student's t would be invalid: six hits out of six have no spread, and would prove a rate of 1."""
     return sample.kind == "truth" and call.scope.too_few(call.units_of(sample), MANY_UNITS)
 
 
+def _crossed_replicate(call: Call) -> str | None:
+    """Returns the replicate that `crossed` names, if the call has that option."""
+    if not call.crossed:
+        return None
+    if len(call.crossed) > 1 or call.versus is not None:
+        raise RuleError(
+            "`crossed=` takes one replicate, and no `versus=`.",
+            "Name the replicate that varies most, and give arms that share it as a difference.",
+        )
+    name = call.crossed[0]
+    argument = call.arguments[0]
+    replicates = [other for other in call.scope.replicates if argument.place_of(other) and other not in (call.by or ())]
+    if name not in replicates:
+        has = f"It has {listed(replicates)}." if replicates else "List the factor under `replicates`, and keep it here."
+        message = f"`{name}` is not a replicate that `{argument.text}` is averaged over."
+        raise RuleError(message, suggestion(name, replicates) + has)
+    if call.scope.too_few(len(argument.axis(name)), CROSSED_LEVELS):
+        raise RuleError(f"`crossed=` needs at least {CROSSED_LEVELS} levels of `{name}`.", f"Add levels of `{name}`.")
+    return name
+
+
+def _mean_methods(call: Call) -> Mapping[str, Method]:
+    if call.crossed:
+        return means.CROSSED_METHODS
+    return means.MEAN_METHODS if call.versus is None else means.VERSUS_METHODS
+
+
 def mean_bound(call: Call) -> Node:
     """Builds a bound on a mean, or with `versus` on a difference of two."""
+    crossed = _crossed_replicate(call)
     arms = call.arguments if call.versus is None else (*call.arguments, call.versus)
     samples = [call.unit_sample(as_kind(arm, "number"), least=2) for arm in call.scope.aligned(arms)]
-    methods = inference.MEAN_METHODS if call.versus is None else inference.VERSUS_METHODS
-    method = call.method(methods, call.scope.revision.mean_method)
+    method = call.method(_mean_methods(call), call.scope.revision.mean_method)
     for sample in samples:
         if method.assumes_normal and _is_few_truths(call, sample):
             raise RuleError(
@@ -71,7 +138,7 @@ def mean_bound(call: Call) -> Node:
                 f"Use `rate_{call.function.end}({sample.text})`.",
             )
     call.scope.joined(samples)  # refuses arms whose levels differ
-    detail = call.bound(method, call.units_of(samples[0]))
+    detail = call.bound(method, call.units_of(samples[0]))._replace(crossed=crossed)
     return call.node("number", call.kept_axes(samples[0]), samples, detail)
 
 
@@ -107,8 +174,11 @@ def bootstrap_bound(call: Call) -> Node:
         raise RuleError(
             f"`{name}` takes a summary across units.", f"Write, for example, `{name}(mean({summary.text}))`."
         )
-    if any(part.operation.resamples or _names_a_unit(part, unit) for part in parts):
-        raise RuleError("A bootstrap cannot hold another bootstrap, or pick one unit.", "Move that part outside it.")
+    if any(part.operation.resamples or part.operation.only_reported or _names_a_unit(part, unit) for part in parts):
+        raise RuleError(
+            "A bootstrap cannot hold another bootstrap, count exclusions, or pick one unit.",
+            "Move that part outside it.",
+        )
     units = call.units_of(by_unit[0])
     # On so few units, a bootstrap passes falsely far more often than it claims.
     if call.scope.too_few(units, BOOTSTRAP_UNITS):
@@ -118,7 +188,7 @@ def bootstrap_bound(call: Call) -> Node:
         )
     if call.by is not None and call.kept_axes(summary) != summary.axes:
         raise RuleError("A bootstrap keeps the axes of its summary.", "Put `by=` inside the summary.")
-    method = call.method(inference.BOOTSTRAP_METHODS, call.scope.revision.bootstrap_method)
+    method = call.method(resampled.BOOTSTRAP_METHODS, call.scope.revision.bootstrap_method)
     return call.node("number", summary.axes, [summary], call.bound(method, units))
 
 
@@ -132,5 +202,6 @@ def p_value(call: Call) -> Node:
         raise RuleError(
             f"A t test is invalid on one true or false for each of under {MANY_UNITS} units.", "Use `rate_lower`."
         )
-    detail = Significance(test, side, call.units_of(sample), inference.IF_ALL_ZERO[if_all_zero])
+    agreement_is_truth = call.method(means.MEAN_METHODS, call.scope.revision.mean_method).assumes_normal
+    detail = Significance(test, side, call.units_of(sample), inference.IF_ALL_ZERO[if_all_zero], agreement_is_truth)
     return call.node("number", call.kept_axes(sample), [sample], detail)

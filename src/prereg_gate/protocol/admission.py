@@ -23,7 +23,7 @@ class AdmissionRule(NamedTuple):
 
     check: Callable[[Protocol], Iterable[Fault]]
     stops_cheat: bool
-    """True if a breach could buy a pass. False if it only wastes the author's work."""
+    """True if a breach could buy a pass. False if it is a slip that any reader of the protocol can see."""
 
 
 def admission_faults(protocol: Protocol) -> list[Fault]:
@@ -163,6 +163,23 @@ def _rules_can_pass(protocol: Protocol) -> Iterable[Fault]:
     return impossible(protocol)
 
 
+def _error_rates_are_as_stated(protocol: Protocol) -> Iterator[Fault]:
+    """Finds checks that add up many chances of a false pass, and bootstraps that do not hold their confidence."""
+    from .error_rates import combined_claims, unsound_bootstraps  # late, because no frozen protocol needs them
+
+    yield from combined_claims(protocol)
+    yield from unsound_bootstraps(protocol)
+
+
+def _no_channel_hides_another(protocol: Protocol) -> Iterator[Fault]:
+    """Finds a capacity table whose default `weakest` takes in all of several channels."""
+    from .capacity.warnings import capacity_faults  # late, for the same reason
+
+    for stage in protocol.stages.values():
+        if stage.rules.capacity:
+            yield from capacity_faults(f"stages.{stage.name}.capacity", stage.rules.capacity)
+
+
 RULES = (
     # Stops a confirmation on units whose results were seen, and a freeze whose later stage could never open.
     AdmissionRule(_units_are_fresh, stops_cheat=True),
@@ -172,4 +189,7 @@ RULES = (
     AdmissionRule(_milestones_rest_on_new_records, stops_cheat=True),
     # Stops the slip of spending fresh units on a stage that must fail.
     AdmissionRule(_rules_can_pass, stops_cheat=False),
+    # These stop slips that are in plain view in the protocol, so a study that was frozen before them keeps its passes.
+    AdmissionRule(_error_rates_are_as_stated, stops_cheat=False),
+    AdmissionRule(_no_channel_hides_another, stops_cheat=False),
 )

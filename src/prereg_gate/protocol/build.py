@@ -18,7 +18,7 @@ from .factors import MAX_RECORDS, Grid, expand, too_many
 from .faults import Faults
 from .model import ProtocolSpec, StageSpec
 from .origin import Imported, Origin, Reused, Runs
-from .rules import compile_rules
+from .rules import compile_rules, stage_defaults
 from .seeds import Seed, compile_seed
 from .sources import Source, compile_sources
 from .stage import Ref, Stage
@@ -55,7 +55,7 @@ def build_stage(
 
     parameters = protocol.parameters | spec.parameters
     seeds = _seeds(spec, grid, parameters, read, faults)
-    scope = _scope(protocol, spec, grid, earlier, bool(rehearsal_levels), revision)
+    scope = _scope(protocol, spec, grid, earlier, bool(rehearsal_levels), stage_defaults(spec, revision, faults))
     rules = compile_rules(spec, scope, faults)
     sources = compile_sources(spec, grid, scope, faults)
     stage = Stage(

@@ -8,12 +8,15 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ..errors import listed
+from ..language.alpha import risk_of
 from ..language.compiler import compile_rule
+from ..language.defaults import with_default
 from ..language.details import Bound, Given
 from ..language.functions import FUNCTIONS
 from ..language.needs import Need, needs_of
 from ..language.nodes import Node, RuleError, as_kind, walk
 from ..language.operators import GIVEN
+from ..language.revisions import Revision
 from ..language.scope import Scope
 from .capacity.tables import Capacity
 from .faults import Faults
@@ -45,6 +48,19 @@ class Rules:
     exclude: Rule | None
     best: Rule | None
     capacity: Capacity | None
+    defaults: Revision
+    """The protocol's revision, with the stage's own `defaults` in it."""
+
+    @cached_property
+    def alphas(self) -> dict[str, float | None]:
+        """Each check's nominal chance of passing falsely, or None if it states none."""
+        risks = {name: risk_of(rule.node) for name, rule in self.checks.items()}
+        return {name: risk.alpha if risk else None for name, risk in risks.items()}
+
+    @property
+    def needed_to_pass(self) -> list[Node]:
+        """The checks and the validity rules."""
+        return [rule.node for rule in (*self.checks.values(), *self.validity.values())]
 
     @property
     def outcome(self) -> list[Node]:
@@ -107,12 +123,21 @@ def _one_value(node: Node) -> Node:
     return node
 
 
+def _decisive(node: Node) -> Node:
+    """Refuses a function that is only for showing."""
+    for part in walk([node]):
+        if part.operation.only_reported:
+            message = f"`{part.operation.name}` can decide nothing."
+            raise RuleError(message, "Move it to `reported`. `exclude.at_most` limits the exclusions.")
+    return node
+
+
 def _check(node: Node) -> Node:
-    return _one_value(as_kind(node, "truth"))
+    return _one_value(_decisive(as_kind(node, "truth")))
 
 
 def _score(node: Node) -> Node:
-    return _one_value(as_kind(node, "number"))
+    return _one_value(_decisive(as_kind(node, "number")))
 
 
 def _anything(node: Node) -> Node:
@@ -120,7 +145,7 @@ def _anything(node: Node) -> Node:
 
 
 def _exclusion(node: Node, scope: Scope) -> Node:
-    node = scope.fitted(as_kind(node, "truth"), scope.axes)
+    node = scope.fitted(_decisive(as_kind(node, "truth")), scope.axes)
     if scope.unit not in node.names:
         raise RuleError("`when` is asked of each record or unit.", "Leave out the summary.")
     return node
@@ -170,6 +195,14 @@ class _RuleCompiler:
         return {name: rule for name, rule in rules.items() if rule}
 
 
+def stage_defaults(spec: StageSpec, revision: Revision, faults: Faults) -> Revision:
+    """Returns the protocol's revision, with the defaults that the stage asks for by name."""
+    for name, choice in spec.defaults.items():
+        with faults.at(f"defaults.{name}"):
+            revision = with_default(revision, name, choice)
+    return revision
+
+
 def compile_rules(spec: StageSpec, scope: Scope, faults: Faults) -> Rules:
     """Compiles a stage's rules.
 
@@ -199,6 +232,7 @@ def compile_rules(spec: StageSpec, scope: Scope, faults: Faults) -> Rules:
         best=compiler.rule("select.best", best, _score, own),
         exclude=compiler.rule("exclude.when", when, lambda node: _exclusion(node, scope), whole),
         capacity=capacity,
+        defaults=scope.revision,
     )
     _refuse_text_as_number(rules, faults)
     return rules
@@ -212,5 +246,5 @@ def _refuse_text_as_number(rules: Rules, faults: Faults) -> None:
                 "",
                 f'`{name}` is compared with the text "{min(need.spellings)}", '
                 "and also used as a number or truth value.",
-                "Use it in one way. Text needs no `finite`: where it is unknown, so is the comparison.",
+                "Use it in one way, or record it under two names.",
             )

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator, Mapping
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..errors import listed
+from ..errors import counted, listed
 from .document import (
     HTML_ONLY,
     PAGE_ROW_LIMITS,
@@ -22,6 +23,7 @@ from .document import (
     Table,
     badge,
     code,
+    message,
 )
 from .plots import Margins, Ratio
 from .text import digits_to_distinguish, flattened, number
@@ -39,6 +41,8 @@ class _Curve(NamedTuple):
     family: str
     values: Mapping[str, Any]
     """Each `capacity.*` value, by name."""
+    cause: str
+    """Why some of them are N/A, or nothing."""
 
     @property
     def title(self) -> str:
@@ -55,7 +59,7 @@ def capacity_section(tables: CapacityTables, unit: str, excluded_units: Containe
     for tier in tables.support:
         for family in tables.families:
             values = {name: by_tier[tier][family] for name, by_tier in tables.values.items()}
-            curves.append(_Curve(tier, family, values))
+            curves.append(_Curve(tier, family, values, tables.causes.get(tier, {}).get(family, "")))
     blocks: list[Block] = [_summary_table(tables, curves)]
 
     estimated = [curve for curve in curves if curve.has_estimate]
@@ -68,7 +72,7 @@ def capacity_section(tables: CapacityTables, unit: str, excluded_units: Containe
     if len(estimated) > len(shown):
         blocks.append(Paragraph(Span(f"Only the first {len(shown)} of {len(estimated):,} curves are shown.", "dim")))
 
-    support = _support_table(tables, unit, excluded_units)
+    support = _support_table(tables, unit, excluded_units, estimated)
     blocks.append(Section("Support: the paths that are eligible at every stress level", [support], media=PAGES))
     return Section("Stress capacity", blocks)
 
@@ -111,7 +115,8 @@ def _summary_row(curve: _Curve, family_size: int) -> Row:
             "none" if never_falls else _value(values["first_cliff"]),
             _value(values["audc"]),
             _boundary_without(boundary, values["boundary_without"]),
-        ]
+        ],
+        [message(f"N/A because {curve.cause}")] if curve.cause else [],
     )
 
 
@@ -158,16 +163,22 @@ def _ratios_at_cliff(stress: str, curve: _Curve) -> Iterator[Block]:
 def _level_table(stress: str, curve: _Curve) -> Table:
     values = curve.values
     numeric_titles = (*values["threshold"], "soft", "hard")
-    columns = [Column(stress), *(Column(title, numeric=True) for title in numeric_titles), Column("bottleneck")]
+    columns = [
+        Column(stress),
+        *(Column(title, numeric=True) for title in numeric_titles),
+        Column("bottleneck"),
+        Column("second"),
+    ]
     rows = []
     for level, ratios in values["ratio"].items():
         soft = _value(values["soft"][level])
         hard = _hard_margin(values["hard"][level])
-        rows.append(Row([level, *map(_value, ratios.values()), soft, hard, _value(values["bottleneck"][level])]))
+        bottlenecks = [_value(values[name][level]) for name in ("bottleneck", "second_bottleneck")]
+        rows.append(Row([level, *map(_value, ratios.values()), soft, hard, *bottlenecks]))
     return Table(columns, rows, row_limits=PAGE_ROW_LIMITS)
 
 
-def _support_table(tables: CapacityTables, unit: str, excluded_units: Container[str]) -> Table:
+def _support_table(tables: CapacityTables, unit: str, excluded_units: Container[str], estimated: list[_Curve]) -> Table:
     """Counts each unit's eligible paths in each tier. Paths that drop out flatter the rest, so they are named."""
 
     def rows() -> Iterator[Row]:
@@ -179,8 +190,26 @@ def _support_table(tables: CapacityTables, unit: str, excluded_units: Container[
                     cells = [_eligible_paths(tables, tier, unit, level) for tier in tables.support]
                 yield Row([family, level, *cells])
 
+    totals = [_total_paths(tables, tier, unit, estimated) for tier in tables.support]
+    total_row = Row(["total", "of families with an estimate", *totals])
     columns = [Column(title) for title in ("family", unit, *tables.support)]
-    return Table(columns, rows(), row_limits=PAGE_ROW_LIMITS)
+    # The total comes first, so that a table that is cut short keeps it.
+    return Table(columns, chain([total_row], rows()), row_limits=PAGE_ROW_LIMITS)
+
+
+def _total_paths(tables: CapacityTables, tier: str, unit: str, estimated: list[_Curve]) -> str:
+    """Counts the eligible paths behind a tier's estimates. A unit that is in several families counts once."""
+    levels: set[str] = set()
+    for curve in estimated:
+        if curve.tier == tier:
+            levels.update(tables.families[curve.family])
+    depth = tables.path_factors.index(unit)
+    total = 0
+    for level in levels:
+        total += sum(
+            bool(is_eligible) for _, is_eligible in flattened(_paths_of_unit(tables.support[tier], depth, level))
+        )
+    return counted(total, "path")
 
 
 def _eligible_paths(tables: CapacityTables, tier: str, unit: str, level: str) -> Line:
@@ -197,5 +226,5 @@ def _eligible_paths(tables: CapacityTables, tier: str, unit: str, level: str) ->
 def _paths_of_unit(support: Any, depth: int, level: str) -> Any:
     """Picks one unit out of objects nested by level. The unit's levels are the keys at `depth`."""
     if depth == 0:
-        return support[level]
+        return support.get(level)  # an excluded unit is not there
     return {key: _paths_of_unit(inner, depth - 1, level) for key, inner in support.items()}

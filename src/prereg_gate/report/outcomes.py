@@ -23,6 +23,7 @@ def outcome_table(
     title: str, outcomes: Mapping[str, Outcome], rules: Mapping[str, Rule] | None = None, with_key: bool = False
 ) -> Iterator[Block]:
     """Lists every outcome, failures first. A plot needs the compiled rule, so there are plots only with `rules`."""
+    has_alpha = any(outcome.alpha is not None for outcome in outcomes.values())
     columns = [
         Column("", role="mark"),
         Column(title, role="name"),
@@ -33,26 +34,31 @@ def outcome_table(
         Column("rule", role="rule"),
         Column("plot", media=HTML_ONLY, role="drawing"),
     ]
+    if has_alpha:
+        columns.insert(-2, Column("alpha", numeric=True, media=TEXT_MEDIA))
     rows = []
     has_plots = False
     for index, name in enumerate(sorted(outcomes, key=lambda name: outcomes[name].passed)):
         outcome = outcomes[name]
         plot = _plot(outcome, rules[name]) if rules and index < MOST_PLOTS else None
         has_plots = has_plots or plot is not None
-        rows.append(_row(name, outcome, plot))
+        rows.append(_row(name, outcome, plot, has_alpha))
     if with_key and has_plots:
         yield PlotKey()
     yield Table(columns, rows, role="checks")
 
 
-def _row(name: str, outcome: Outcome, plot: Plot | None) -> Row:
+def _row(name: str, outcome: Outcome, plot: Plot | None, has_alpha: bool) -> Row:
     observed, demand = _sides(outcome)
     margin = "" if outcome.margin is None else f"{outcome.margin:+.3g}"
     notes: list[Line] = []
     if outcome.unknown:
         notes.append(message(f"because {outcome.unknown}"))
     notes.extend(failing_points(outcome))
-    return Row([_mark(outcome), name, observed, demand, margin, code(outcome.rule, "dim"), plot or ""], notes)
+    numbers = [observed, demand, margin]
+    if has_alpha:
+        numbers.append("" if outcome.alpha is None else f"{outcome.alpha:.3g}")
+    return Row([_mark(outcome), name, *numbers, code(outcome.rule, "dim"), plot or ""], notes)
 
 
 def _mark(outcome: Outcome) -> Span:

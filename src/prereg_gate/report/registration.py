@@ -150,6 +150,13 @@ def _decision(stage: Stage, words: Words) -> Iterator[Field]:
         yield "Selection", message(f"{question} {choice}")
     subject = "Some candidate" if spec.select else "It"
     yield "Passes when", f"{subject} meets every check below. An unknown result is a miss."
+    alphas = [f"{name(check)} {alpha:.4g}" for check, alpha in rules.alphas.items() if alpha is not None]
+    if alphas:
+        yield "Alpha", message(f"The nominal chance that a check passes falsely: {listed(alphas, 100)}.")
+    if spec.alpha:
+        yield "Accepted alpha", f"The bounds and tests of one check may add up to a chance of {spec.alpha:g}."
+    if spec.defaults:
+        yield "Defaults", message(names(f'{key} = "{choice}"' for key, choice in spec.defaults.items()))
     if rules.fail_only_if:
         yield "Fails only if", message(f"{words.sentence(rules.fail_only_if.node)} Any other miss is inconclusive.")
     if spec.milestone:
@@ -183,6 +190,8 @@ def _capacity(spec: CapacitySpec, families: Mapping[str, Sequence[str]]) -> Sect
         fields.append((f"Tier {tier}", ["Paths with ", code(rule), " at every level."]))
     for channel_name, channel in spec.channels.items():
         direction = f", {channel.better} is better, against "
+        if channel.quantile is not None:
+            direction = f", as its {channel.quantile:g} quantile in place of the mean{direction}"
         fields.append((f"Channel {channel_name}", [code(channel.value), direction, code(channel.threshold), "."]))
     return Section("Stress capacity", [Paragraph(message(estimator)), Fields(fields)])
 

@@ -11,6 +11,7 @@ from ..errors import counted, listed
 from ..protocol.factors import label
 from .disclosures import disclosure_section
 from .document import (
+    HTML_ONLY,
     PAGE_ROW_LIMITS,
     PAGES,
     Block,
@@ -35,7 +36,17 @@ if TYPE_CHECKING:
 
 MOST_REPORTED_CELLS = 24
 MOST_CANDIDATES_IN_TERMINAL = 50
-_METHOD_NAMES = {"t": "Student-t", "welch": "Welch", "clopper-pearson": "Clopper-Pearson", "wilson": "Wilson"}
+_METHOD_NAMES = {
+    "t": "Student-t",
+    "welch": "Welch",
+    "clopper-pearson": "Clopper-Pearson",
+    "tango": "Tango",
+    "wilson": "Wilson",
+    "two-way": "two-way Satterthwaite",
+    "bootstrap": "percentile bootstrap",
+    "t and clopper-pearson": "Student-t or, on true or false, Clopper-Pearson",
+    "t and tango": "Student-t or, on true or false, Tango",
+}
 _COUNT_OR_SUM = re.compile(r"\b(count|sum)\(")
 
 
@@ -86,6 +97,17 @@ def decision(result: Result, rules: Rules | None = None) -> Iterator[Block]:
         yield Section("", [Paragraph("A miss is a failure only if this holds:"), *condition])
     for method in _methods(result):
         yield Paragraph(Span(f"Uses a {method}.", "dim"))
+    alphas = dict.fromkeys(f"{check.alpha:.3g}" for check in result.checks.values() if check.alpha is not None)
+    if alphas:
+        # Text has a column for each check's.
+        sentence = f"A check with a bound or a test has a nominal chance of {' or '.join(alphas)} of passing falsely."
+        yield Section("", [Paragraph(Span(sentence, "dim"))], media=HTML_ONLY)
+    replicates = _listed_replicates(result)
+    if replicates:
+        yield Paragraph(Span(f"The claim is about the listed levels of {listed(replicates)}, and no others.", "dim"))
+    if result.accepted_alpha:
+        warning = f"The stage accepts a chance of {result.accepted_alpha:g} that a check passes falsely (alpha)."
+        yield Paragraph(Span(warning, "warn"))
     if result.rows:
         yield Paragraph(message(row_summary(result.rows)))
 
@@ -148,6 +170,15 @@ def _methods(result: Result) -> list[str]:
     return list(dict.fromkeys(methods))
 
 
+def _listed_replicates(result: Result) -> list[str]:
+    """Returns the replicates that some bound or test of a check averages over, and does not generalise beyond."""
+    replicates: list[str] = []
+    for outcome in result.checks.values():
+        for statistic in outcome.statistics:
+            replicates.extend(statistic.listed)
+    return list(dict.fromkeys(replicates))
+
+
 def _method(statistic: Statistic) -> str:
     """Returns, for example, "one-sided 95% Student-t bound over 6 units (5 df, t = 2.015)"."""
     sides = "two-sided" if statistic.sides == 2 else "one-sided"
@@ -157,7 +188,9 @@ def _method(statistic: Statistic) -> str:
         return f"{sides} {name} over {units}"
     kind = "interval" if statistic.sides == 2 else "bound"
     description = f"{sides} {100 * statistic.confidence:g}% {name} {kind} over {units}"
-    if statistic.method == "t":
+    if statistic.crossed:
+        description += f" and the levels of {statistic.crossed}"
+    if isinstance(statistic.df, float) and statistic.method in ("t", "two-way"):
         return f"{description} ({number(statistic.df)} df, t = {number(statistic.critical)})"
     if statistic.draws:
         return f"{description} ({statistic.draws:,} draws)"

@@ -20,6 +20,7 @@ CRITICAL_TOLERANCE = 1e-7
 
 _EXPANSION_ABOVE = 1_000  # degrees of freedom
 _FRACTION_DEPTH = 120  # enough for 12 digits up to that many degrees of freedom
+_BISECTIONS = 54  # which narrow an interval of 2 to the spacing of doubles
 
 
 def t_critical(df: Floats | float, level: float) -> Floats:
@@ -105,3 +106,55 @@ def wilson_lower(hits: Floats, n: Indices, level: float) -> Floats:
     z = NormalDist().inv_cdf(level)
     bound = (hits + z * z / 2 - z * np.sqrt(hits * (n - hits) / n + z * z / 4)) / (n + z * z)
     return np.where(hits == 0, 0.0, bound)
+
+
+def tango_lower(wins: Floats, losses: Floats, n: Indices, level: float) -> Floats:
+    """Returns the lower score bound on a difference of two paired rates (Tango 1998, Statistics in Medicine 17).
+
+    `wins` counts the pairs in which only the first is true, and `losses` those in which only the second is. The score
+    falls as the supposed difference rises, so the bound is found by bisection.
+    """
+    from statistics import NormalDist
+
+    z = NormalDist().inv_cdf(level)
+    high = (wins - losses) / n
+    low = np.full_like(high, -1.0)
+    for _ in range(_BISECTIONS):
+        difference = (low + high) / 2
+        # The likeliest rate of losses at this difference is the larger root of a quadratic.
+        linear = (2 * n - wins + losses) * difference - wins - losses
+        constant = -losses * difference * (1 - difference)
+        loss_rate = (np.sqrt(np.maximum(linear**2 - 8 * n * constant, 0)) - linear) / (4 * n)
+        variance = np.maximum(n * (2 * loss_rate + difference * (1 - difference)), 0)
+        is_rejected = wins - losses - n * difference > z * np.sqrt(variance)
+        low = np.where(is_rejected, difference, low)
+        high = np.where(is_rejected, high, difference)
+    return low
+
+
+def two_way(table: Floats) -> tuple[Floats, Floats]:
+    """Returns the standard error of the mean of a table whose rows and columns are both samples, and its df.
+
+    The table is the last two axes. The variance is (MS rows + MS columns - MS residual) / cells (Searle, Casella and
+    McCulloch, Variance Components, chapter 4), with the degrees of freedom of Satterthwaite (1946, Biometrics Bulletin
+    2). A variance component that comes out negative counts as 0, and its mean square then drops out of both.
+    """
+    rows, columns = table.shape[-2:]
+    # Deviations are measured in spans, so that their squares neither overflow nor vanish.
+    span = np.ptp(table, axis=(-2, -1), keepdims=True)
+    deviations = (table - table.mean((-2, -1), keepdims=True)) / span
+    row_effects = deviations.mean(-1, keepdims=True)
+    column_effects = deviations.mean(-2, keepdims=True)
+    residual_df = (rows - 1) * (columns - 1)
+    of_rows = columns * np.square(row_effects).sum((-2, -1)) / (rows - 1)
+    of_columns = rows * np.square(column_effects).sum((-2, -1)) / (columns - 1)
+    residual = np.square(deviations - row_effects - column_effects).sum((-2, -1)) / residual_df
+
+    rows_count = of_rows > residual
+    columns_count = of_columns > residual
+    row_term = of_rows * rows_count
+    column_term = of_columns * columns_count
+    residual_term = residual * (1 - rows_count.astype(float) - columns_count)
+    total = row_term + column_term + residual_term
+    df = total**2 / (row_term**2 / (rows - 1) + column_term**2 / (columns - 1) + residual_term**2 / residual_df)
+    return span[..., 0, 0] * np.sqrt(total / (rows * columns)), df

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from .ties import TOLERANCE, Floats, snapped
@@ -51,6 +53,15 @@ def iqm(x: Floats, scale: Floats) -> tuple[Floats, Floats]:
     """Returns the mean of the middle half, cut as `scipy.stats.trim_mean(x, 0.25)` cuts it."""
     n = x.shape[-1]
     return _mean_of_ranks(x, scale, n // 4, n - n // 4)
+
+
+def quantile(x: Floats, scale: Floats, share: float) -> tuple[Floats, Floats]:
+    """Returns a quantile by linear interpolation, as numpy does by default (Hyndman and Fan 1996, definition 7)."""
+    place = share * (x.shape[-1] - 1)
+    below, below_scale = _mean_of_ranks(x, scale, math.floor(place), math.floor(place) + 1)
+    above, above_scale = _mean_of_ranks(x, scale, math.ceil(place), math.ceil(place) + 1)
+    value_scale = np.maximum(below_scale, above_scale)
+    return snapped(below + (above - below) * (place % 1), value_scale), value_scale
 
 
 def smallest(x: Floats, scale: Floats) -> tuple[Floats, Floats]:

@@ -18,6 +18,10 @@ TOLERANCE = 1e-14
 PLAINLY_APART = 1e-3
 """As a share of the smaller scale. A larger difference is never a tie."""
 
+_SINGLE_DIGITS = 7  # a decimal with more is not short
+_FEW_DIGITS = 5
+_FEW_BITS = 16  # of the 24 that a 32-bit float has
+
 
 def gap(a: Floats, a_scale: Floats, b: Floats, b_scale: Floats) -> Floats:
     """Returns `a - b`, and exactly 0 where the two tie."""
@@ -38,3 +42,27 @@ def snapped(x: Floats, scale: Floats) -> Floats:
 def known(x: Floats) -> Floats:
     """Returns `x` with infinities made unknown, so that a run that diverged cannot meet a threshold."""
     return np.where(np.isfinite(x), x, np.nan)
+
+
+def shortened(x: Floats) -> Floats:
+    """Returns `x` with each widened 32-bit float replaced by the short decimal that it stands for.
+
+    So 0.699999988079071 becomes 0.7. A whole number is always exact. So is a fraction of few bits, such as 717 / 1024,
+    unless it is what a decimal of very few digits rounds to.
+    """
+    is_single = x.astype(np.float32) == x
+    if not is_single.any():
+        return x
+    is_single &= x != np.floor(x)
+    singles = x[is_single]
+    leading_place = np.floor(np.log10(np.abs(singles)))
+    has_many_bits = (np.frexp(singles)[0] * 2**_FEW_BITS) % 1 != 0
+    shortest = singles
+    for digits in range(_SINGLE_DIGITS, _FEW_DIGITS - 1, -1):
+        shift = 10.0 ** (digits - 1 - leading_place)
+        decimal = np.round(singles * shift) / shift
+        stands_for = (decimal.astype(np.float32) == singles) & (has_many_bits | (digits == _FEW_DIGITS))
+        shortest = np.where(stands_for, decimal, shortest)
+    result = x.copy()
+    result[is_single] = shortest
+    return result

@@ -74,4 +74,10 @@ def _blemishes(state: State, refs: Sequence[Ref], allowed: Collection[str]) -> i
 def _unaccepted(state: State, ref: Ref, allowed: Collection[str]) -> list[str]:
     """The starred disclosures of a stage that `--allow` does not accept."""
     codes = dict.fromkeys(disclosure.code for disclosure in state.disclosures_of(ref))
+    # Only the result that is derived now can say that nothing but a reported value rests on a disclosure.
+    derived = state.evidence.stages[ref].result
+    disclosures = derived.disclosures if derived else []
+    for disclosure in disclosures:
+        if disclosure.only_reported:
+            codes.pop(disclosure.code, None)
     return [code for code in codes if code in CODES and CODES[code].blocks_demand and code not in allowed]

@@ -1,7 +1,7 @@
 """Compiles a stage's `capacity` table to nodes of the check language.
 
-A *path* is one combination of all factors but the stress. A *cell* is a mean over the paths that are eligible in one
-tier and belong to one family. The other paths are masked, as the records of an excluded unit are.
+A *path* is one combination of all factors but the stress. A *cell* is a mean or a quantile of the paths that are
+eligible in one tier and belong to one family. The other paths are masked, as those of an excluded unit are.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from ..factors import MAX_RECORDS, Finder, expand
 from ..faults import Faults
 from ..model import CapacitySpec
 from . import operations
-from .tables import OWN_AXES, Capacity
+from .tables import OWN_AXES, Capacity, Pooling
 
 Families = dict[str, set[int]]
 """The positions of each family's units."""
@@ -47,7 +47,7 @@ def compile_capacity(spec: CapacitySpec, scope: Scope, faults: Faults) -> Capaci
     for name, channel in spec.channels.items():
         with faults.at(f"channels.{name}.value", channel.value):
             values[name] = builder.value(channel.value)
-            value_cells[name] = builder.cell(values[name], eligible, stress)
+            value_cells[name] = builder.cell(values[name], eligible, stress, quantile=channel.quantile)
             with faults.at(f"channels.{name}.threshold", str(channel.threshold)):
                 thresholds[name] = builder.threshold(str(channel.threshold), value_cells[name])
     if len(faults) > faults_before:
@@ -155,11 +155,11 @@ class _Builder:
         is_known = Node(FUNCTIONS["finite"], "truth", always.axes, (always,))
         return self.all_of(is_known, always, *self.all_paths)
 
-    def cell(self, node: Node, eligible: Node, *more_axes: Axis) -> Node:
-        """Returns the mean of `node` over the eligible paths of each tier and family."""
+    def cell(self, node: Node, eligible: Node, *more_axes: Axis, quantile: float | None = None) -> Node:
+        """Returns the mean of `node`, or a quantile, over the eligible paths of each tier and family."""
         axes = (*self.cell_axes, *more_axes)
         on_eligible_paths = Node(operators.MASK, "number", (*axes, *self.path_axes), (node, eligible))
-        return Node(operations.CELL, "number", axes, (on_eligible_paths,), self.spec)
+        return Node(operations.CELL, "number", axes, (on_eligible_paths,), Pooling(self.spec.min_samples, quantile))
 
     def value(self, rule: str) -> Node:
         """Compiles a channel's `value`."""
@@ -184,13 +184,14 @@ class _Builder:
         def node(operation: Operation, axes: tuple[Axis, ...], args: list[Node], label: str) -> Node:
             return Node(operation, "number", axes, tuple(args), self.spec, label=label)
 
-        value = node(operations.BY_CHANNEL, (*by_stress, channel), value_cells, "the channel's mean value")
+        value = node(operations.BY_CHANNEL, (*by_stress, channel), value_cells, "the channel's value")
         threshold = node(operations.BY_CHANNEL, by_channel, threshold_cells, "the channel's threshold")
         ratio = node(operations.RATIO, value.axes, [value, threshold], "the clipped channel ratio")
         of_ratios = {
             "soft": (operations.SOFT_MARGIN, by_stress, "the soft margin"),
             "hard": (operations.HARD_MARGIN, by_stress, "the hard margin"),
             "bottleneck": (operations.BOTTLENECK, by_stress, "the weakest channel"),
+            "second_bottleneck": (operations.SECOND_BOTTLENECK, by_stress, "the second weakest channel"),
             "boundary": (operations.BOUNDARY, self.cell_axes, "the capacity boundary"),
             "hard_boundary": (operations.HARD_BOUNDARY, self.cell_axes, "the hard capacity boundary"),
             "first_cliff": (operations.FIRST_CLIFF, self.cell_axes, "the stress level of the first cliff"),
@@ -204,7 +205,8 @@ class _Builder:
         nodes = {"value": value, "threshold": threshold, "ratio": ratio}
         for name, (operation, axes, label) in of_ratios.items():
             nodes[name] = node(operation, axes, [ratio], label)
-        nodes["bottleneck"] = replace(nodes["bottleneck"], kind="text")
+        for name in ("bottleneck", "second_bottleneck"):
+            nodes[name] = replace(nodes[name], kind="text")
         return nodes
 
     def counts(self, eligible: Node) -> dict[str, Node]:

@@ -29,10 +29,18 @@ def margin(ratios: Floats, weakest: int) -> Floats:
     return np.where(np.isnan(ratios).any(-1), np.nan, snapped(value, _RATIO_SCALE))
 
 
-def bottleneck(ratios: Floats) -> Indices:
-    """Returns the position of the weakest channel: the first on a tie, and -1 if any ratio is unknown."""
-    is_weakest = snapped(ratios - ratios.min(-1, keepdims=True), ratios) == 0
-    return np.where(is_weakest.any(-1), is_weakest.argmax(-1), -1)
+def bottleneck(ratios: Floats, rank: int) -> Indices:
+    """Returns the position of the weakest channel, or with rank 2 of the next. On a tie, the first listed is weaker.
+
+    It is -1 if any ratio is unknown, or there are too few channels.
+    """
+    is_left = np.ones(ratios.shape, dtype=bool)
+    for _ in range(rank):
+        lowest = np.where(is_left, ratios, np.inf).min(-1, keepdims=True)
+        is_weakest = is_left & (snapped(ratios - lowest, ratios) == 0)
+        position = np.where(is_weakest.any(-1), is_weakest.argmax(-1), -1)
+        is_left &= np.arange(ratios.shape[-1]) != position[..., None]
+    return position
 
 
 def _first_miss(margins: Floats) -> tuple[Indices, Truths]:

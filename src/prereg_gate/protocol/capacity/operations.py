@@ -1,7 +1,7 @@
 """Capacity's rows in the table of operations. No rule calls them: `build` puts them behind the `capacity.*` names.
 
-The axes of a node here are tier, family, stress and channel, in that order, as far as it has them. The detail of each
-node is the stage's `capacity` table.
+The axes of a node here are tier, family, stress and channel, in that order, as far as it has them. The detail of a cell
+is its `Pooling`, and that of any other node the stage's `capacity` table.
 """
 
 from __future__ import annotations
@@ -11,36 +11,28 @@ from collections.abc import Callable
 import numpy as np
 
 from ...language.context import EvalContext
+from ...language.lookups import stack
 from ...language.nodes import Node
 from ...language.operation import Operation
 from ...language.ranges import Range
 from ...language.samples import cell_by_cell, summary
-from ...language.values import Value, jointly_present
+from ...language.values import Value
 from ...stats import location
 from ...stats.ties import Floats
 from ..model import CapacitySpec
 from . import estimator
+from .tables import Pooling
 
 
-def _cell(spec: CapacitySpec, paths: Floats, scale: Floats) -> tuple[Floats, Floats]:
-    """Returns the mean over a family's eligible paths, which is unknown where they are too few."""
-    mean, mean_scale = location.mean(paths, scale)
-    if paths.shape[-1] < spec.min_samples:
-        return np.full_like(mean, np.nan), mean_scale
-    return mean, mean_scale
-
-
-def _stack(axis: str) -> Operation:
-    """Returns the operation whose arguments become the levels of a new axis."""
-
-    def compute(node: Node, context: EvalContext) -> Value:
-        place = 1 + node.names.index(axis)
-        layers = [context.lined_up(arg, node.names) for arg in node.args]
-        data = np.concatenate(np.broadcast_arrays(*(layer.data for layer in layers)), axis=place)
-        scale = np.concatenate(np.broadcast_arrays(*(layer.scale for layer in layers)), axis=place)
-        return Value(data, scale).masked(jointly_present(layers))
-
-    return Operation(f"stack by {axis}", compute)
+def _cell(pooling: Pooling, paths: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    """Returns the mean or a quantile of a family's eligible paths, which is unknown where they are too few."""
+    if pooling.quantile is None:
+        cell, cell_scale = location.mean(paths, scale)
+    else:
+        cell, cell_scale = location.quantile(paths, scale, pooling.quantile)
+    if paths.shape[-1] < pooling.min_samples:
+        return np.full_like(cell, np.nan), cell_scale
+    return cell, cell_scale
 
 
 def _ratio(spec: CapacitySpec, value: Value, threshold: Value) -> Value:
@@ -62,10 +54,15 @@ def _margin(weakest: Callable[[CapacitySpec], int]) -> Operation:
     return Operation("margin", compute, range=lambda node: Range(-1, _ratio_range(node).high - 1), mixes_cells=True)
 
 
-def _bottleneck(node: Node, context: EvalContext) -> Value:
-    positions = estimator.bottleneck(context.value(node.args[0]).data)
-    names = np.array([*node.detail_as(CapacitySpec).channels, None], dtype=object)  # -1 finds the None
-    return Value.exact(np.full(positions.shape, np.nan), names[positions])
+def _bottleneck(rank: int) -> Operation:
+    """Returns the operation for the name of the weakest channel, or of a later one in that order."""
+
+    def compute(node: Node, context: EvalContext) -> Value:
+        positions = estimator.bottleneck(context.value(node.args[0]).data, rank)
+        names = np.array([*node.detail_as(CapacitySpec).channels, None], dtype=object)  # -1 finds the None
+        return Value.exact(np.full(positions.shape, np.nan), names[positions])
+
+    return Operation("bottleneck", compute, mixes_cells=True)
 
 
 def _stress_levels(node: Node) -> Floats:
@@ -98,12 +95,13 @@ def _of_soft_margins(
 
 
 CELL = Operation("cell", summary(_cell), mixes_cells=True, why_unknown="the capacity value is N/A")
-BY_TIER = _stack("tier")
-BY_CHANNEL = _stack("channel")
+BY_TIER = Operation("stack by tier", stack("tier"))
+BY_CHANNEL = Operation("stack by channel", stack("channel"))
 RATIO = Operation("ratio", cell_by_cell(_ratio), range=_ratio_range)
 SOFT_MARGIN = _margin(lambda spec: spec.weakest)
 HARD_MARGIN = _margin(lambda spec: 1)
-BOTTLENECK = Operation("bottleneck", _bottleneck, mixes_cells=True)
+BOTTLENECK = _bottleneck(rank=1)
+SECOND_BOTTLENECK = _bottleneck(rank=2)
 BOUNDARY = _of_soft_margins(estimator.boundary)
 FIRST_CLIFF = _of_soft_margins(estimator.first_cliff)
 AREA = _of_soft_margins(estimator.area, _ratio_range)

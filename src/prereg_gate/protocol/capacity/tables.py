@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import product
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
 from ...base import Model
-from ...errors import listed
+from ...errors import counted, listed
+from ...language.needs import Picks
 from ...language.nodes import Node
 from ..model import CapacitySpec
 
@@ -23,6 +25,14 @@ def axis_order(factors: tuple[str, ...]) -> tuple[str, ...]:
     return ("tier", "family", *factors, "channel")
 
 
+class Pooling(NamedTuple):
+    """How the eligible paths of a family become a cell."""
+
+    min_samples: int
+    quantile: float | None
+    """None for their mean."""
+
+
 class CapacityTables(Model):
     """A stage's stress capacity, as it came out."""
 
@@ -31,6 +41,7 @@ class CapacityTables(Model):
     path_factors: list[str]
     support: _Nested = Field(description="Whether each path is eligible, nested by tier and then by `path_factors`.")
     values: dict[str, _Nested] = Field(description="Each `capacity.*` value.")
+    causes: dict[str, dict[str, str]] = Field({}, description="By tier and family, why a value is N/A, if any is.")
 
 
 class CapacityDisclosure(NamedTuple):
@@ -40,6 +51,7 @@ class CapacityDisclosure(NamedTuple):
     message: str
     excuse: str | None = None
     """If it makes a stage that does not pass inconclusive, why."""
+    only_reported: bool = False
 
 
 class Capacity(NamedTuple):
@@ -60,22 +72,71 @@ class Capacity(NamedTuple):
 
     def tables(self, observed: Callable[[Node], Any]) -> CapacityTables:
         """Returns the tables, given a function that evaluates a node to objects nested by level."""
+        values = {name: observed(node) for name, node in self.nodes.items()}
         return CapacityTables(
             stress=self.spec.stress,
             families=self.families,
             path_factors=list(self.support.names[1:]),
             support=observed(self.support),
-            values={name: observed(node) for name, node in self.nodes.items()},
+            values=values,
+            causes=self._causes(values),
         )
 
-    def disclosures(self, tables: CapacityTables) -> Iterator[CapacityDisclosure]:
-        """Yields what could make the estimates mislead."""
+    def _causes(self, values: dict[str, Any]) -> dict[str, dict[str, str]]:
+        causes: dict[str, dict[str, str]] = {}
+        for tier, families in values["paths"].items():
+            for family in families:
+                cause = _cause(self.spec, {name: by_tier[tier][family] for name, by_tier in values.items()})
+                if cause:
+                    causes.setdefault(tier, {})[family] = cause
+        return causes
+
+    def curves_behind(self, rules: Iterable[Node]) -> list[tuple[str, str]]:
+        """Returns each tier and family whose estimates some rules use. Counts of paths are no estimates."""
+        curves: dict[tuple[str, str], None] = {}
+        stack: list[tuple[Node, Picks]] = [(rule, frozenset()) for rule in rules]
+        visited = set()
+        while stack:
+            node, picks_above = stack.pop()
+            picks = frozenset((name, level) for name, level in picks_above if name in node.names)
+            if (node, picks) in visited:
+                continue
+            visited.add((node, picks))
+            if isinstance(node.detail, Pooling):
+                picked = dict(picks)
+                tiers = [picked["tier"]] if "tier" in picked else node.axis("tier").levels
+                families = [picked["family"]] if "family" in picked else node.axis("family").levels
+                curves.update(dict.fromkeys(product(map(str, tiers), map(str, families))))
+                continue
+            if node.pick:
+                picks |= {(node.pick.axis, node.pick.level)}
+            # Capacity's own operations mix stress levels and channels, and never tiers or families.
+            if node.operation.mixes_cells and node.detail is not self.spec:
+                picks = frozenset()
+            stack.extend((arg, picks) for arg in node.args)
+        return list(curves)
+
+    def why_unknown(self, rule: Node, tables: CapacityTables) -> str:
+        """Returns the causes of each N/A that a rule may rest on, or nothing if it uses no estimate."""
+        curves = self.curves_behind([rule])
+        causes = []
+        for tier, family in curves:
+            if family in tables.causes.get(tier, {}):
+                causes.append(f"in {family} ({tier}), {tables.causes[tier][family]}")
+        if curves and not causes:
+            return "a curve that never falls has no first cliff, and a single channel has no other"
+        return "; ".join(causes[:3])
+
+    def disclosures(self, tables: CapacityTables, needed: Iterable[Node]) -> Iterator[CapacityDisclosure]:
+        """Yields what could make the estimates mislead. `needed` are the rules that a pass needs."""
         thinned = _thinned_families(tables)
         # Stops a system that breaks under stress from looking good on the paths that survived.
         if thinned:
             yield CapacityDisclosure(
                 "paths-dropped",
-                f"Paths that break under stress drop out and flatter the rest. Eligible: {listed(thinned, 12)}.",
+                "Paths that break under stress drop out and flatter the rest. "
+                f"Eligible: {listed(thinned.values(), 12)}.",
+                only_reported=thinned.keys().isdisjoint(self.curves_behind(needed)),
             )
         degenerate = _degenerate_thresholds(tables, self.relative)
         # Stops a failure that says nothing of the system: against a threshold of 0, the least burden is a cliff.
@@ -88,6 +149,25 @@ class Capacity(NamedTuple):
             )
 
 
+def _cause(spec: CapacitySpec, values: dict[str, Any]) -> str:
+    """Returns why some estimate of one tier and family is N/A, or nothing."""
+    paths = int(values["paths"] or 0)
+    if paths < spec.min_samples:
+        return f"it has {counted(paths, 'eligible path')}, and `min_samples` is {spec.min_samples}"
+    for level in sorted(values["value"], key=float):
+        for channel, cell in values["value"][level].items():
+            if cell is None:
+                return f"`{channel}` is unknown on an eligible path at `{spec.stress}` {level}"
+    for channel, threshold in values["threshold"].items():
+        if threshold is None:
+            return f"the threshold of `{channel}` is unknown"
+    if values["boundary"] is None:
+        return "the clean level already fails, so there is no boundary"
+    if values["hard_boundary"] is None:
+        return "the clean level already fails the hard margin, so there is no hard boundary"
+    return ""
+
+
 def _cells(tables: CapacityTables, name: str) -> Iterator[tuple[str, str, Any]]:
     """Yields each tier and family, with its part of one `capacity.*` value."""
     for tier, families in tables.values[name].items():
@@ -95,12 +175,13 @@ def _cells(tables: CapacityTables, name: str) -> Iterator[tuple[str, str, Any]]:
             yield tier, family, value
 
 
-def _thinned_families(tables: CapacityTables) -> list[str]:
-    thinned = []
+def _thinned_families(tables: CapacityTables) -> dict[tuple[str, str], str]:
+    """Describes each tier and family that lost paths."""
+    thinned = {}
     for tier, family, eligible in _cells(tables, "paths"):
         planned = tables.values["candidates"][tier][family]
         if eligible < planned:
-            thinned.append(f"{family} {eligible:.0f}/{planned:.0f} ({tier})")
+            thinned[tier, family] = f"{family} {eligible:.0f}/{planned:.0f} ({tier})"
     return thinned
 
 

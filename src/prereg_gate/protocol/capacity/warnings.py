@@ -1,4 +1,4 @@
-"""What a draft's `capacity` table is warned of."""
+"""What a draft's `capacity` table is warned of, or refused for."""
 
 from __future__ import annotations
 
@@ -36,6 +36,20 @@ def capacity_warnings(key: str, capacity: Capacity) -> Iterator[Fault]:
             f"A tier keeps paths by the value of {listed(selective)}, "
             "which a channel measures. That flatters the rest.",
             "Use only `finite(...)` of it here, or a metric that no channel uses.",
+        )
+
+
+def capacity_faults(key: str, capacity: Capacity) -> Iterator[Fault]:
+    """Yields a fault if the default `weakest` takes in every one of several channels."""
+    spec = capacity.spec
+    channels = len(spec.channels)
+    # The soft margin is then a plain mean, in which a channel at its cap of 2 makes up for another at 0.
+    if "weakest" not in spec.model_fields_set and 1 < channels <= spec.weakest:
+        yield Fault(
+            f"{key}.weakest",
+            f"By default the soft margin is the mean of the {spec.weakest} weakest channels, which here are all. "
+            "One could fail completely and be made up for by another.",
+            f"Write `weakest = 1`, or `weakest = {channels}` if you mean their mean.",
         )
 
 
