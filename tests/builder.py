@@ -1,6 +1,6 @@
 """Builds a valid study in real git, so that a test can break one thing.
 
-Every command is a real process. `attempt`, and all that is built on it, forks one from a server that has done the
+No command runs in the test's process. `attempt`, and all that is built on it, hands it to a server that has done the
 imports already (see `forking`). `start` runs the installed executable, for tests of start-up, signals and concurrency.
 """
 
@@ -29,6 +29,8 @@ ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.sta
     "GIT_COMMITTER_NAME": "tests",
     "GIT_COMMITTER_EMAIL": "tests@example.org",
 }
+# These start runners, and so handle signals.
+STARTING_RUNNERS = {"run", "rehearse", "demo", "--rerun"}
 
 # The environment steers it: ACCURACY sets the result, and HOOK is Python that runs first, with `seed` in scope.
 RUNNER = """\
@@ -139,7 +141,8 @@ class Lab:
             output, errors = process.communicate(timeout=forking.TIMEOUT)
             code = process.returncode
         else:
-            code, output, errors = forking.run(self.path, words, ENVIRONMENT | variables)
+            needs_own_process = bool(variables) or not STARTING_RUNNERS.isdisjoint(words)
+            code, output, errors = forking.run(self.path, words, ENVIRONMENT | variables, fork=needs_own_process)
         assert code != 70 and "Traceback (most recent call last):\n  File" not in errors, errors
         return code, output, errors
 

@@ -1,7 +1,9 @@
-"""Runs `gate` commands by forking a server that has imported everything already.
+"""Runs `gate` commands in servers that have done the imports already, which take most of a short command's time.
 
-Importing takes most of a short command's time. A forked command is still a real process that calls the real `main`,
-with its own environment, folder, standard streams and session, and nothing that it does reaches the next command.
+Each command calls the real `main`, with its own environment, folder and standard streams. There are two servers:
+
+- One forks for each command. That has its own session and signals, and nothing that it does reaches the next command.
+- The other runs one command after another by itself, in half the time. It suits those that start no runner.
 
 The variable FAULT, as "kill N" or "full N", makes the command's Nth write, rename, removal or writing git step die or
 find no space. With the variable HEEDLESS, a command records evidence even if the verifier objects to it.
@@ -21,6 +23,7 @@ import tempfile
 import threading
 import time
 import traceback
+import warnings
 from functools import cache
 
 TIMEOUT = 300  # seconds after which a command is taken to hang
@@ -45,25 +48,24 @@ START_UP_VARIABLES = ("PYTHON", "LANG", "LC_", "MPL", "OPENBLAS_", "GIT_PYTHON_"
 _one_request_at_a_time = threading.Lock()
 
 
-def run(folder, words, environment):
-    """Runs one command in a fork. Returns its exit code, standard output and standard error."""
+def run(folder, words, environment, fork=True):
+    """Runs one command. Returns its exit code, standard output and standard error."""
     request = json.dumps([os.fspath(folder), words, environment], default=os.fspath)
     with _one_request_at_a_time:
-        server = _server()
+        server = _server("fork" if fork else "reuse")
         print(request, file=server.stdin, flush=True)
         answer = server.stdout.readline()
-    assert answer, "The forking server has died. The first test that used it shows why."
+    assert answer, "The server has died. The first test that used it shows why."
     return tuple(json.loads(answer))
 
 
 @cache
-def _server():
-    """Starts this process's server, which ends when its input is closed."""
+def _server(mode):
+    """Starts one of this process's servers, which ends when its input is closed."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
     environment |= {"OPENBLAS_NUM_THREADS": "1", "PYDANTIC_DISABLE_PLUGINS": "1"}  # as `main` sets them
-    server = subprocess.Popen(
-        [sys.executable, "-P", __file__], env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    )
+    command = [sys.executable, "-P", __file__, mode]
+    server = subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     atexit.register(server.communicate)
     return server
 
@@ -71,11 +73,18 @@ def _server():
 # All that follows runs in the server.
 
 
-def _serve():
-    _preload()
-    for line in sys.stdin:
-        folder, words, environment = json.loads(line)
-        print(json.dumps(_fork(folder, words, environment)), flush=True)
+def _serve(mode):
+    # Commands take over the standard streams, so requests and answers get descriptors of their own.
+    with open(os.dup(0)) as requests, open(os.dup(1), "w") as answers:
+        if mode == "fork":
+            _preload()
+        execute = _in_a_fork if mode == "fork" else _in_this_process
+        for line in requests:
+            with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+                status = execute(*json.loads(line), output, errors)
+                output.seek(0)
+                errors.seek(0)
+                print(json.dumps([status, output.read(), errors.read()]), file=answers, flush=True)
 
 
 def _preload():
@@ -96,33 +105,43 @@ def _preload():
     gc.freeze()  # or a collection in a fork would copy every page
 
 
-def _fork(folder, words, environment):
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        child = os.fork()
-        if child == 0:
-            status = 70
-            try:
-                _become_fresh_process(folder, environment, output, errors)
-                status = _run_main(words)
-            except BaseException:
-                traceback.print_exc()
-            finally:
-                os._exit(status)
-        _, wait_status = os.waitpid(child, 0)
-        output.seek(0)
-        errors.seek(0)
-        return os.waitstatus_to_exitcode(wait_status), output.read(), errors.read()
+def _in_a_fork(folder, words, environment, output, errors):
+    child = os.fork()
+    if child == 0:
+        status = 70
+        try:
+            os.setsid()
+            _take_surroundings(folder, environment, output, errors)
+            status = _run_main(words)
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(status)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
 
-def _become_fresh_process(folder, environment, output, errors):
-    """Gives the fork what `Lab.start` gives the installed executable."""
+def _in_this_process(folder, words, environment, output, errors):
+    try:
+        _take_surroundings(folder, environment, output, errors)
+        with warnings.catch_warnings():  # or a warning would be shown to the first command only
+            return _run_main(words)
+    except Exception:
+        traceback.print_exc()
+        return 70
+    finally:
+        signal.alarm(0)
+        gc.unfreeze()  # `main` expects to exit, and leaves its garbage for good
+        os.chdir("/")
+
+
+def _take_surroundings(folder, environment, output, errors):
+    """Gives the process what `Lab.start` gives the installed executable."""
     from prereg_gate.environment import CALLER_ENVIRONMENT
 
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
     os.dup2(output.fileno(), 1)
     os.dup2(errors.fileno(), 2)
-    os.setsid()
     os.chdir(folder)
     for variables in (os.environ, CALLER_ENVIRONMENT):
         variables.clear()
@@ -188,4 +207,4 @@ def _is_writing_step(event, arguments):
 
 
 if __name__ == "__main__":
-    _serve()
+    _serve(sys.argv[1])

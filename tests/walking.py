@@ -48,7 +48,8 @@ class Walk:
     def gate(self, *words):
         """Runs a command, and returns its exit code and its document."""
         (self.lab / "protocols").mkdir(exist_ok=True)  # a reset may have gone back to before the study
-        status, output, _ = self.lab.attempt(*words, "--json", ACCURACY=str(self._accuracy()))
+        variables = {"ACCURACY": str(self._accuracy())} if words[0] == "run" else {}
+        status, output, _ = self.lab.attempt(*words, "--json", **variables)
         self.log.append(f"gate {shlex.join(words)} -> {status}")
         return status, json.loads(output)
 

@@ -1,4 +1,4 @@
-"""A forked command stands in for the installed executable in most tests, so the two must behave alike."""
+"""A server's command stands in for the installed executable in most tests, so the two must behave alike."""
 
 import json
 
@@ -24,3 +24,12 @@ def test_a_run_and_git_see_the_same_in_a_fork_as_in_the_executable(prepared, tmp
 def test_a_fork_leaves_nothing_to_the_next(frozen, tmp_path):
     assert frozen.refusal("audit", status=4, PATH=str(tmp_path)) == "no-git"
     assert frozen.gate("audit")["ok"]
+
+
+def test_a_reused_process_answers_as_the_executable_does(prepared, tmp_path):
+    """The two studies have the same paths, so anything that was remembered would show."""
+    for name in ("passed", "failed"):
+        lab = prepared(name, tmp_path / name)
+        process = lab.start("check", "pilot")
+        output, errors = process.communicate()
+        assert lab.attempt("check", "pilot") == (process.returncode, output, errors)

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import shutil
 
 import pytest
@@ -27,26 +28,51 @@ SCENES = {
 }
 
 
-@pytest.mark.parametrize("fault", ["kill", "full"])
+def outline(lab):
+    """Every file and folder of a repository, with its size. Random names and git's compression are left out."""
+    entries = []
+    for path in lab.path.rglob("*"):
+        name = path.relative_to(lab.path).as_posix()
+        if not name.startswith(".git/objects/"):
+            entries.append((re.sub(r"[0-9a-f]{8,}", "#", name), path.stat().st_size if path.is_file() else -1))
+    return tuple(sorted(entries))
+
+
+def assert_next_command_carries_on(lab, scene, shown):
+    """`shown` is the verdict that the command had printed before it was cut short, if any."""
+    _, words, expected, written = SCENES[scene]
+    spooled = {path.name: path.read_bytes() for path in lab.path.glob(".git/gate/spool/*/records/*.json")}
+    assert lab.attempt("audit")[0] in (0, 4)
+    status, output, errors = lab.attempt(*words, "--json")
+    assert status == expected or (scene == "withdraw" and "closed already" in errors), errors
+    assert shown in (None, json.loads(output).get("verdict"))
+    assert (lab / written).exists()
+    assert all((lab / "gates/a/pilot/records" / name).read_bytes() == data for name, data in spooled.items())
+    assert lab.gate("audit")["ok"]
+    assert lab.git("status", "--porcelain", "--untracked-files=no") == ""
+
+
 @pytest.mark.parametrize("scene", SCENES)
-def test_the_next_command_carries_on(tmp_path, scene, fault):
-    prepare, words, expected, written = SCENES[scene]
-    prepare(start := Lab.create(tmp_path / "start"))
-    for step in itertools.count(1):
-        lab = Lab(shutil.copytree(start.path, tmp_path / str(step)))
-        status, output, errors = lab.attempt(*words, "--json", FAULT=f"{fault} {step}")
-        if "FAULT" not in errors:
-            assert status == expected and step > 5
-            break
-        assert status in (-9, 4, expected), errors
-        shown = json.loads(output).get("verdict") if output else None
-        made = {path.name: path.read_bytes() for path in lab.path.glob(".git/gate/spool/*/records/*.json")}
-        assert lab.attempt("audit")[0] in (0, 4)
-        status, output, errors = lab.attempt(*words, "--json")
-        assert status == expected or (scene == "withdraw" and "closed already" in errors), errors
-        assert shown in (None, json.loads(output).get("verdict")) and (lab / written).exists()
-        assert all((lab / "gates/a/pilot/records" / name).read_bytes() == data for name, data in made.items())
-        assert lab.gate("audit")["ok"] and lab.git("status", "--porcelain", "--untracked-files=no") == ""
+def test_the_next_command_carries_on(tmp_path, scene):
+    prepare, words, expected, _ = SCENES[scene]
+    start = Lab.create(tmp_path / "start")
+    prepare(start)
+    # Many faults leave the same things behind, and the next command need be tried on those only once.
+    tried = set()
+    for fault in ("kill", "full"):
+        for step in itertools.count(1):
+            lab = Lab(shutil.copytree(start.path, tmp_path / f"{fault}-{step}"))
+            status, output, errors = lab.attempt(*words, "--json", FAULT=f"{fault} {step}")
+            if "FAULT" not in errors:
+                assert status == expected
+                assert step > 5
+                break
+            assert status in (-9, 4, expected), errors
+            shown = json.loads(output).get("verdict") if output else None
+            aftermath = (outline(lab), shown)
+            if aftermath not in tried:
+                tried.add(aftermath)
+                assert_next_command_carries_on(lab, scene, shown)
 
 
 def test_work_committed_between_the_kill_and_the_next_command(tmp_path):
