@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 COMPILE := $(BIN)/python -m compileall -q src
 
-.PHONY: demo test test-slurm lint audit bench
+.PHONY: demo test test-slurm lint audit bench rates
 
 demo: .venv/core
 	$(BIN)/gate demo
@@ -25,6 +25,9 @@ audit: .venv/core
 
 bench: .venv/bench
 	$(BIN)/python benchmarks/run.py
+
+rates: .venv/test
+	$(BIN)/python benchmarks/error_rates.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

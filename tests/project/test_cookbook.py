@@ -12,6 +12,7 @@ from rules import load_text, normal, rows_of
 
 from prereg_gate import evaluate
 from prereg_gate.protocol import lint
+from prereg_gate.protocol.admission import admission_faults
 
 
 def page(name):
@@ -85,7 +86,7 @@ def judged(protocol, stage, earlier=None, **metrics):
 def test_every_recipe_is_run_and_none_draws_a_warning():
     assert set(RECIPES) == {*ONE_STAGE, *FILES, "Choose, then confirm", "Calibrate, then sweep"}
     for protocol in map(load_text, RECIPES.values()):
-        assert not [*lint.impossible(protocol), *lint.warnings(protocol)]
+        assert not [*admission_faults(protocol), *lint.warnings(protocol)]
 
 
 @pytest.mark.parametrize("name", ONE_STAGE)
@@ -122,4 +123,10 @@ def test_the_files_of_other_tools(lab, name):
 
 @pytest.mark.parametrize("name", ["language", "capacity"])
 def test_the_stage_on_a_reference_page_is_valid(name):
-    assert not list(lint.impossible(load_text(protocol_in(page(name)))))
+    assert not admission_faults(load_text(protocol_in(page(name))))
+
+
+def test_the_capacity_example_fails_when_nothing_arrives():
+    protocol = load_text(protocol_in(page("capacity")))
+    result = judged(protocol, "load", arrived=[1, 0, 0, 0], minutes=[10, 1, 1, 1], log_complete=True)
+    assert (result.verdict, result.checks["city"].observed) == ("fail", 0)

@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 NAME = "graceful-extensibility"
 PATH = f"protocols/{NAME}.toml"
 LABEL = "RECONSTRUCTED from the published family tables; these are not the original runs"
-LIMITS = "Only the official tier's cells are published, to three digits. The strict tier repeats them here."
+LIMITS = (
+    "They are back-solved from the published ratios, so matching the published areas is no replication. "
+    "Only the official tier's cells are published, to three digits. The strict tier repeats them here."
+)
 METRICS = ("completion", "satisfied", "unsafe", "c_rec", "beta", "lifecycle_valid")
 
 # The published ratios at stress 0.2 to 1.0. A published 2.000 is the cap, and is taken at its face.

@@ -134,7 +134,8 @@ def _of_number(node: Node, claim: _Claim) -> Risk | None:
 def _of_rising(node: Node, claim: _Claim) -> Risk | None:
     """Returns the risk of a pick, a list, or a function such as `log`, after which a threshold means another p."""
     only_selects = node.names != node.args[0].names
-    stated = _of_joint([(arg, claim if only_selects else claim.without_limit) for arg in node.args])
+    parts = [_of_number(arg, claim if only_selects else claim.without_limit) for arg in node.args]
+    stated = risk.of_all(parts) if all(parts) else None
     return stated and stated._replace(axes=stated.axes.intersection(node.names), sweep=frozenset())
 
 

@@ -65,7 +65,8 @@ class _Compiler:
             if type(tree) not in _SYNTAX:
                 raise _unsupported(text)
             node = _SYNTAX[type(tree)](self, tree)
-            shortens = not node.args and self.scope.revision.single_precision == "short"
+            may_be_single = not node.args and not isinstance(node.constant, int | str)
+            shortens = may_be_single and self.scope.revision.single_precision == "short"
             return replace(node, text=text, shortens=shortens)
         except RuleError as error:
             error.span = error.span or self.source.span(tree)

@@ -119,9 +119,10 @@ def _exact_bound(node: Node, line: Line, context: EvalContext) -> Floats:
     def statistic(*arrays: Floats) -> tuple[Floats]:
         samples = arrays[::2]
         result = np.full(samples[0].shape[:-1], np.nan)
-        is_binary = binary.are_true_or_false([sample[..., :1] for sample in samples], is_written_so=True)
-        if is_binary.any():  # most metrics are ruled out by their first unit
-            is_binary = binary.are_true_or_false(samples, is_written_so)
+        first_unit = samples[0][..., 0]
+        if not ((first_unit == 0) | (first_unit == 1)).any():  # which rules out most metrics at no cost
+            return (result,)
+        is_binary = binary.are_true_or_false(samples, is_written_so)
         if is_binary.any():
             result[is_binary] = _rate_bound([sample[is_binary] for sample in samples], level, wants_lowest)
         return (result,)

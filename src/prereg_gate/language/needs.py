@@ -19,8 +19,8 @@ class Need:
     truth: bool = False
     asked_if_known: bool = False
     """It stands under `finite()`."""
-    compared: bool = False
-    """A rule takes its value, as a comparison with text or with another cell does."""
+    is_text: bool = False
+    """It is compared with text, or with another cell."""
     spellings: set[str] = field(default_factory=set)
     """The texts that it is compared with."""
     picks: set[Picks] = field(default_factory=set)
@@ -77,15 +77,15 @@ def _note_spellings(node: Node, needs: Mapping[str, Need]) -> None:
 
 
 def _note_use(node: Node, needs: Mapping[str, Need]) -> None:
-    """Notes whether a node asks if the metrics under it are known, or takes their values."""
+    """Notes whether a node asks if the metrics under it are known, or compares them as text."""
     if node.operation.asks_if_known:
         for part in walk(node.args):
             if part.metric is not None:
                 needs[part.metric].asked_if_known = True
-    elif not node.pick:
+    elif len(node.args) > 1 and all(arg.kind in ("text", "cell") for arg in node.args):
         for arg in node.args:
             if arg.unpicked.metric is not None:
-                needs[arg.unpicked.metric].compared = True
+                needs[arg.unpicked.metric].is_text = True
 
 
 def looked_at(root: Node) -> list[str]:
