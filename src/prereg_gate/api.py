@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from .engine.accounting import count_rows, with_rows
 from .engine.judge import judge
 from .engine.result import Result
 from .errors import InvalidError
@@ -102,7 +103,7 @@ def evaluate(
     columns = records.columns()
     records.require_complete("Pass one row for each combination of the factors.")
     result = judge(chosen, columns, _results_by_ref(chosen, earlier or {}), {})
-    return Evaluation.model_construct(**dict(result))
+    return Evaluation.model_construct(**dict(with_rows(result, chosen, count_rows(records))))
 
 
 def _data_frame_rows(frame: Any) -> list[dict[str, Any]]:
@@ -112,7 +113,7 @@ def _data_frame_rows(frame: Any) -> list[dict[str, Any]]:
     columns = []
     for _, cells in frame.items():
         # Single-precision cells stay so, to be read as they print: 0.7, and not 0.699999988.
-        is_single_precision = str(cells.dtype).lower() == "float32"
+        is_single_precision = str(cells.dtype).lower() in ("float16", "float32")
         columns.append(list(cells.array) if is_single_precision else cells.tolist())
     return [dict(zip(frame.columns, row, strict=True)) for row in zip(*columns, strict=True)]
 

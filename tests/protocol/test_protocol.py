@@ -58,7 +58,7 @@ def test_a_fault_has_its_place_in_the_rule(rule, column):
         ({"run": ["x"]}, "", "one origin"),
         ({"records": None, "run": ["x", "{sead}"]}, ".run", "not a factor"),
         ({"records": None, "records_from": "t"}, ".records_from", "no stage"),
-        ({"records": "r.xlsx"}, ".records", "no known format"),
+        ({"records": "r.h5"}, ".records", "no known format"),
         ({"records": "gates/r.csv"}, ".records", "only what `gate` writes"),
         ({"where": "max(step) > 0"}, ".where", "each row"),
         ({"after": "s"}, ".after", "circle"),

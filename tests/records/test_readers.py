@@ -97,7 +97,7 @@ def test_tables(name):
         (CLEAN.replace("old,2", "old,"), 2, "the factor `seed` is missing"),
         (CLEAN.replace("val_acc", "val_accuracy"), 2, "Did you mean `val_accuracy`"),
         (CLEAN.replace("val_acc", "val_acc,val_acc"), 2, "stands twice"),
-        (CLEAN.encode("utf-16"), 2, "not UTF-8"),
+        (CLEAN.encode("utf-16-le"), 2, "not UTF-8"),
         ('arm,seed,val_acc\nold,1,"1,200"\nold,2,900\n', 2, "separate thousands"),
         ("arm;seed;val_acc;loss\nold;1;1.200;0,5\nold;2;900;0,4\n", 2, "separate thousands"),
         ("arm;seed;val_acc\nold;1;0,5\nold;2;0.25\n", 2, "line 3 has a decimal point"),
@@ -254,10 +254,10 @@ def test_damaged_files_give_values_or_a_clear_error(name, edits):
 
 @pytest.mark.parametrize("name", TABLES)
 def test_large_tables_read_as_small_ones_do(name, monkeypatch):
-    monkeypatch.setattr("prereg_gate.records.delimited.QUICKLY_ABOVE", 0)
+    monkeypatch.setattr("prereg_gate.records.splitting.LONGEST_ROW", 32)  # so that they take several blocks
     assert read({"r.csv": TABLES[name]}) == EXPECTED
     assert "line 3: the row has 4 cells" in refusal({"r.csv": CLEAN.replace("0.25", "0,25")})[1]
-    assert "line 6: no stage declares a record with seed = 3" in refusal({"r.csv": CLEAN + "old,3,1\n"})[1]
+    assert "line 6: no stage declares a record with seed = '3'" in refusal({"r.csv": CLEAN + "old,3,1\n"})[1]
 
 
 def test_another_stages_files_and_rows_are_left_alone():

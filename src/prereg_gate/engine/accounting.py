@@ -2,10 +2,19 @@
 
 from __future__ import annotations
 
+from ..language.needs import needs_of
 from ..protocol.stage import Stage
-from .result import Result, RowCounts
+from ..records.stage_arrays import StageArrays
+from .result import Disclosure, Result, RowCounts
 
 EXCLUDED = "of excluded units"
+
+
+def count_rows(records: StageArrays) -> RowCounts:
+    """Counts the rows that became records, and those that were left out on the way."""
+    judged = records.recorded.count
+    left_out = dict(records.left_out)
+    return RowCounts(read=judged + sum(left_out.values()), judged=judged, left_out=left_out)
 
 
 def with_rows(result: Result, stage: Stage, rows: RowCounts | None) -> Result:
@@ -13,4 +22,17 @@ def with_rows(result: Result, stage: Stage, rows: RowCounts | None) -> Result:
     if rows is not None and result.excluded:
         records_of_unit = result.records // len(stage.design.unit)
         rows = rows.leaving_out(EXCLUDED, min(rows.judged, len(result.excluded) * records_of_unit))
-    return result.model_copy(update={"rows": rows})
+    return result.model_copy(update={"rows": rows, "disclosures": [*result.disclosures, *_best_of(stage)]})
+
+
+def _best_of(stage: Stage) -> list[Disclosure]:
+    """Discloses a `take` by a checked metric. Stops: passing off the best of many looks as one measurement."""
+    messages = []
+    for source in stage.maker.sources:
+        if source.take is None or source.take.column is None:
+            continue
+        column = source.column_of(source.take.column)
+        if any(source.is_same_column(column, metric) for metric in needs_of(stage.rules.outcome)):
+            extreme = "highest" if source.take.highest else "lowest"
+            messages.append(f"Each record is its file's row with the {extreme} `{column}`, which the checks also use.")
+    return [Disclosure(code="best-of", message=message) for message in dict.fromkeys(messages)]

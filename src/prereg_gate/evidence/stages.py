@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import Any
 
+from ..engine.accounting import with_rows
 from ..engine.judge import judge
-from ..engine.result import Result
+from ..engine.result import Result, RowCounts
 from ..errors import InvalidError, counted, listed
 from ..language.values import Value
 from ..protocol.factors import label
@@ -179,8 +180,11 @@ class StageEvidence:
             raise UnreadableEvidenceError(f"{path} lacks values that the rules need.") from None
         return columns if reader is self.stage else narrowed(columns, self.stage, reader)
 
-    def derive(self, columns: Mapping[str, Value]) -> Result:
-        """Judges the arrays. This is the one way to a verdict, for `check` and for every later reader."""
+    def derive(self, columns: Mapping[str, Value], rows: RowCounts | None = None) -> Result:
+        """Judges the arrays. This is the one way to a verdict, for `check` and for every later reader.
+
+        `rows` counts the rows of files that were just imported, whose count is not stored yet.
+        """
         maker = self.maker
         obstacles = []
         # Stops: crashing a run until it comes out well.
@@ -189,4 +193,13 @@ class StageEvidence:
             runs = listed((label(maker.stage.plan[run]) for run in maker.exhausted), 4)
             obstacles.append(f"A run used up its {limit}: {runs}.")
         results = {ref: earlier.result for ref, earlier in self.earlier.items() if earlier.result}
-        return judge(self.stage, columns, results, self.locked.criticals, obstacles)
+        result = judge(self.stage, columns, results, self.locked.criticals, obstacles)
+        return with_rows(result, self.stage, rows or self._stored_rows())
+
+    def _stored_rows(self) -> RowCounts | None:
+        """What the evidence says of the rows behind the arrays."""
+        if self.reused:
+            return RowCounts.all_judged(self.stage.layout.count)
+        if self.stage.runs:
+            return RowCounts.all_judged(len(self.runs.records))
+        return self.values.rows if self.values else None

@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..errors import Fault
+from ..errors import Fault, suggestion
 from ..language.needs import looked_at, needs_of
-from .columns import fold_column_name
 from .freshness import SeenUnits, shared_units
 from .origin import Imported
+from .sources import Source, format_of, unknown_format
 from .stage import Protocol, Ref, Stage
 
 
@@ -122,24 +122,26 @@ def _nothing_is_dropped_on_the_outcome(protocol: Protocol) -> Iterator[Fault]:
     for stage in protocol.stages.values():
         exclude = stage.rules.exclude
         if exclude:
-            fault = _outcome_among(looked_at(exclude.node), stage, "exclude.when")
-            if fault:
-                yield replace(fault, rule=exclude.text, span=(0, len(exclude.text)))
+            for source in stage.maker.sources or (Source(),):
+                columns = [source.metric_column(name) for name in looked_at(exclude.node)]
+                fault = _outcome_among(columns, source, stage, "exclude.when")
+                if fault:
+                    yield replace(fault, rule=exclude.text, span=(0, len(exclude.text)))
         for source in stage.sources:
             if source.where is None:
                 continue
-            # `columns` can give the outcome's column the name of a factor.
-            columns = [source.columns.get(name, name) for name in looked_at(source.where)]
-            fault = _outcome_among(columns, stage, "where")
+            # `columns` can give the outcome's column another name.
+            columns = [source.column_of(name) for name in looked_at(source.where)]
+            fault = _outcome_among(columns, source, stage, "where")
             if fault:
                 yield fault
 
 
-def _outcome_among(columns: Iterable[str], stage: Stage, key: str) -> Fault | None:
+def _outcome_among(columns: Iterable[str], source: Source, stage: Stage, key: str) -> Fault | None:
     """Returns a fault for the first of the columns that the checks use, under any spelling."""
-    outcome_columns = {fold_column_name(name) for name in needs_of(stage.rules.outcome)}
+    outcomes = needs_of(stage.rules.outcome)
     for name in columns:
-        if fold_column_name(name) in outcome_columns:
+        if any(source.is_same_column(name, outcome) for outcome in outcomes):
             return Fault(
                 f"stages.{stage.name}.{key}",
                 f"The checks use `{name}`, and dropping records on the outcome buys passes.",
@@ -154,6 +156,23 @@ def _milestones_rest_on_new_records(protocol: Protocol) -> Iterator[Fault]:
         if stage.spec.milestone and stage.reused and stage.maker.is_retrospective:
             message = f"The records of {stage.maker.ref} are retrospective, so they cannot move a milestone."
             yield Fault(f"stages.{stage.name}.milestone", message, "Remove it.")
+
+
+def _sources_can_be_read(protocol: Protocol) -> Iterator[Fault]:
+    """Finds a source whose format cannot be known, and an entry of `columns` that nothing uses."""
+    for stage in protocol.stages.values():
+        for source in stage.sources:
+            if source.template and not source.opening.format and not format_of(source.template.text):
+                error = unknown_format(source.template.text)
+                yield Fault(f"stages.{stage.name}.records", error.message, error.remedy)
+            used = [*stage.design.names, *stage.rules.needs, *source.where_needs]
+            used += [name for lookup in source.lookups for name in lookup.on]
+            if source.take and source.take.column:
+                used.append(source.take.column)
+            for name in source.columns:
+                if name not in used:
+                    message = f"`{name}` is not a factor, nor a metric that a rule uses."
+                    yield Fault(f"stages.{stage.name}.columns", message, f"{suggestion(name, used)}Or remove it.")
 
 
 def _rules_can_pass(protocol: Protocol) -> Iterable[Fault]:
@@ -189,6 +208,8 @@ RULES = (
     AdmissionRule(_milestones_rest_on_new_records, stops_cheat=True),
     # Stops the slip of spending fresh units on a stage that must fail.
     AdmissionRule(_rules_can_pass, stops_cheat=False),
+    # Stops the slip of a freeze whose files then turn out to be unreadable.
+    AdmissionRule(_sources_can_be_read, stops_cheat=False),
     # These stop slips that are in plain view in the protocol, so a study that was frozen before them keeps its passes.
     AdmissionRule(_error_rates_are_as_stated, stops_cheat=False),
     AdmissionRule(_no_channel_hides_another, stops_cheat=False),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,6 +17,7 @@ MAX_RECORDS = 10_000_000
 EXACT_IN_FLOAT = 2**53  # below this, a float holds every whole number
 NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 _NUMBER = re.compile(NUMBER, re.ASCII)
+_TRUTHS = {"true": 1, "false": 0}
 _RANGE = re.compile(r"\s*(-?\d{1,20})\s*\.\.\s*(-?\d{1,20})\s*")
 
 
@@ -24,12 +26,19 @@ def too_many() -> RuleError:
     return RuleError("The stage is over the limit of 10 million records.", "Use fewer levels, or split the stage.")
 
 
-def as_number(text: str) -> int | float | None:
-    """Returns the number that `text` spells, as an int where it is whole; or None if it spells none.
+def composed(text: str) -> str:
+    """Returns text with each accent as part of its letter. macOS writes it as a character of its own."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text)
 
-    This says what a number is in a level, a path, a cell and an option alike.
-    """
-    if len(text) > 400 or not _NUMBER.fullmatch(text):
+
+def spells_number(text: str) -> bool:
+    """Whether text is a number. This says what one is in a level, a path, a cell and an option alike."""
+    return _NUMBER.fullmatch(text) is not None
+
+
+def as_number(text: str) -> int | float | None:
+    """Returns the number that `text` spells, as an int where it is whole; or None if it spells none."""
+    if len(text) > 400 or not spells_number(text):
         return None
     if text.lstrip("+-").isdigit():
         return int(text)
@@ -50,6 +59,11 @@ def identity(level: Level) -> Level:
 def has_only_numbers(levels: Sequence[Level]) -> bool:
     """Whether no level is text."""
     return isinstance(levels, range) or not any(isinstance(level, str) for level in levels)
+
+
+def are_truths(levels: Sequence[Level]) -> bool:
+    """Whether the levels are just 1 and 0, or one of them, so that a file may write them as true and false."""
+    return len(levels) <= 2 and all(level in (0, 1) for level in levels)
 
 
 def shared_levels(ours: Sequence[Level], theirs: Sequence[Level]) -> Sequence[Level]:
@@ -85,7 +99,8 @@ def expand(levels: Levels, read: Callable[[str], str]) -> Sequence[Level]:
         if not _can_be_level(level):
             raise RuleError(f"{level!r} cannot be a level.", "Use a number, or text with no spaces around it.")
         identities.add(identity(level))
-    return tuple(levels)
+    # True and false are 1 and 0, as they are in rules and in cells.
+    return tuple(int(level) if isinstance(level, bool) else level for level in levels)
 
 
 def _expand_range(text: str) -> range:
@@ -121,7 +136,7 @@ class Finder:
         indices: dict[str, int] = {}
         for index, level in enumerate(self.levels):
             if isinstance(level, str):
-                folded = level.casefold()
+                folded = composed(level).casefold()
                 indices[folded] = -1 if folded in indices else index
         return indices
 
@@ -132,10 +147,11 @@ class Finder:
         if isinstance(cell, str):
             text = cell.strip()
             if not isinstance(self.levels, range):
-                index = self._by_identity.get(text, self._by_folded_text.get(text.casefold(), -1))
+                index = self._by_identity.get(text, self._by_folded_text.get(composed(text).casefold(), -1))
                 if index >= 0:
                     return index
-            cell = as_number(text)
+            is_truth = text.casefold() in _TRUTHS and are_truths(self.levels)
+            cell = _TRUTHS[text.casefold()] if is_truth else as_number(text)
         if not isinstance(cell, int | float):
             return -1
         if isinstance(self.levels, range):

@@ -20,7 +20,7 @@ class LevelsFile(Model):
     file: Text = Field(description="A text file with one level on each line. It is bound.")
 
 
-Levels = list[int | float | str] | str | LevelsFile
+Levels = list[bool | int | float | str] | str | LevelsFile
 
 
 class Supersedes(Model):
@@ -52,20 +52,42 @@ class Select(Model):
     best: Text = Field(description="The eligible candidate for which this is highest is selected.")
 
 
-class Reading(Model):
+class FileSpec(Model):
+    """Where the rows are in a file."""
+
+    format: Literal["csv", "tsv", "json", "jsonl", "yaml", "xlsx", "npz", "parquet"] | None = Field(
+        None, description="For a name whose ending does not say."
+    )
+    sheet: Text | None = Field(None, description="The sheet of an .xlsx file.")
+    rows: Text | None = Field(None, description="Dotted path to the array of rows in a JSON or YAML file.")
+
+
+class LookupSpec(FileSpec):
+    """Another file, whose columns are added to each row."""
+
+    path: Text | None = Field(None, description="A file with a row for each key.")
+    beside: Text | None = Field(None, description="A file that is found from the folder of each of the source's.")
+    on: Text | list[Text] | dict[str, Text] = Field([], description="The key. A table gives its name in that file.")
+
+
+class Reading(FileSpec):
     """How records are found in a file. On a stage, these are the defaults of its sources."""
 
-    rows: Text | None = Field(None, description="Dotted path to the array of rows in a JSON file.")
     where: Text | None = Field(None, description="Rows and files for which this is false are not this stage's.")
     numbered: Text | None = Field(None, description="A factor that counts, from 0, rows that agree on all others.")
-    columns: dict[str, Text] = Field({}, description="The key or column of each factor that has another name there.")
+    columns: dict[str, Text] = Field({}, description="Other names of factors and metrics. May hold `{factor}`.")
+    lookup: list[LookupSpec] = Field([], max_length=16, description="Other files, whose columns are added to the rows.")
+    take: Text | dict[str, Text] | None = Field(
+        None,
+        description='Of one file\'s rows for a record: "last", `{ lowest = "column" }` or `{ highest = "column" }`.',
+    )
 
 
 class SourceSpec(Reading):
     """One kind of file that holds records."""
 
-    path: Text = Field(description="A path in which `{factor}` is a level and `*` matches one file.")
-    set: dict[str, int | float | str] = Field({}, description="Levels of factors that the source does not hold.")
+    path: Text = Field(description="A path in which `{factor}` is a level and `*` is any text within one name.")
+    set: dict[str, bool | int | float | str] = Field({}, description="Levels of factors that the source lacks.")
     known: bool = Field(False, description="A baseline that predates the freeze. It is bound.")
 
 

@@ -27,6 +27,8 @@ _TABLES: dict[str, type[Model]] = {
     "stages.*.exclude": model.Exclude,
     "stages.*.select": model.Select,
     "stages.*.records.*": model.SourceSpec,
+    "stages.*.lookup.*": model.LookupSpec,
+    "stages.*.records.*.lookup.*": model.LookupSpec,
     "stages.*.capacity": model.CapacitySpec,
     "stages.*.capacity.channels.*": model.Channel,
 }

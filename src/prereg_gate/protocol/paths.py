@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -12,11 +13,12 @@ from itertools import takewhile
 
 from ..errors import suggestion
 from ..language.nodes import Level, RuleError
-from .factors import NUMBER, Grid
+from .factors import NUMBER, Grid, are_truths, composed
 
 _ABSOLUTE = re.compile(r"/|~|[A-Za-z]:")
 _GLOB_CHARACTER = re.compile(r"[*?[]")
-_TEMPLATE_PLACE = re.compile(r"\{(?P<factor>\w+)(?::(?P<format>[^{}]*))?\}|\*")
+_FACTOR_PLACE = re.compile(r"\{(?P<factor>\w+)(?::(?P<format>[^{}]*))?\}")
+_TEMPLATE_PLACE = re.compile(rf"{_FACTOR_PLACE.pattern}|\*")
 _COMMAND_PLACE = re.compile(r"\{\{(?P<escaped>\w+)\}\}|(?<!\$)\{(?P<name>[^\W\d]\w*)\}")
 MAX_WILDCARDS = 2  # in one name, since each multiplies the time that a match can take
 _SPELLED_OUT_UP_TO = 2_000  # levels of one factor, in a template's regular expression
@@ -71,40 +73,39 @@ class Pattern:
         return len(names) in depths or not ends_in_wildcard
 
 
-class Template:
-    """A path in which `{factor}` is a level, and `*` is any text within one name."""
+class LevelText:
+    """Text in which `{factor}` is a level."""
+
+    PLACE = _FACTOR_PLACE
+    FLAGS = re.NOFLAG
+    ANY_LEVEL = ".+"
+    """What a level that the stage does not declare may be."""
+    OTHERWISE = "Name one of `factors`."
+    """The remedy for a name that is no factor."""
 
     def __init__(self, text: str, grid: Grid) -> None:
-        self.text = clean(text)
+        self.text = text
         self.grid = grid
-        mentions = [place["factor"] for place in _TEMPLATE_PLACE.finditer(self.text) if place["factor"]]
-        self.factors = tuple(dict.fromkeys(mentions))
+        self._mentions = [place["factor"] for place in self.PLACE.finditer(text) if place["factor"]]
+        self.factors = tuple(dict.fromkeys(self._mentions))
         for name in self.factors:
             if name not in grid.names:
-                remedy = suggestion(name, grid.names) + "Or match it with `*`."
-                raise RuleError(f"`{{{name}}}` is not a factor.", remedy)
-        parts = self.text.split("/")
-        if "**" in self.text or any(part.count("*") > MAX_WILDCARDS for part in parts):
-            raise RuleError("`*` matches within one name, at most twice.", "Write one `*` for each folder level.")
-        fixed_parts = _fixed_start(parts, _TEMPLATE_PLACE)
-        self.base = "/".join(fixed_parts)
-        """The start of the path, up to the first part that can vary."""
-        self.depth = len(parts) - len(fixed_parts) + sum(map(self._most_slashes, mentions))
-        """How many names below `base` a match can be."""
+                raise RuleError(f"`{{{name}}}` is not a factor.", suggestion(name, grid.names) + self.OTHERWISE)
 
     def _text_levels(self, factor: str) -> list[str]:
         levels = self.grid.levels[factor]
         return [] if isinstance(levels, range) else [level for level in levels if isinstance(level, str)]
 
-    def _most_slashes(self, factor: str) -> int:
-        """Returns how many folders one level can add to a path, as the model "org/name" adds one."""
-        return max((level.count("/") for level in self._text_levels(factor)), default=0)
+    def _literal_regex(self, text: str) -> str:
+        """Returns what matches text that stands as it is, with its accents in either of Unicode's forms."""
+        forms = dict.fromkeys([text, composed(text), unicodedata.normalize("NFD", text)])
+        return f"(?:{'|'.join(map(re.escape, forms))})"
 
     def _level_regex(self, factor: str, undeclared: str) -> str:
         """Returns what a factor matches: a number if it has no text levels, or else one of those or `undeclared`."""
         levels = self._text_levels(factor)
         if not levels:
-            return NUMBER
+            return f"{NUMBER}|(?i:true|false)" if are_truths(self.grid.levels[factor]) else NUMBER
         if len(levels) > _SPELLED_OUT_UP_TO:
             levels = [level for level in levels if "/" in level]
         return "|".join([*map(re.escape, levels), undeclared])
@@ -113,8 +114,8 @@ class Template:
         pieces = []
         captured = set()
         end = 0
-        for place in _TEMPLATE_PLACE.finditer(self.text):
-            pieces.append(re.escape(self.text[end : place.start()]))
+        for place in self.PLACE.finditer(self.text):
+            pieces.append(self._literal_regex(self.text[end : place.start()]))
             end = place.end()
             factor = place["factor"]
             if factor is None:
@@ -124,8 +125,8 @@ class Template:
             else:
                 pieces.append(f"(?P<{factor}>{self._level_regex(factor, undeclared)})")
                 captured.add(factor)
-        pieces.append(re.escape(self.text[end:]))
-        return re.compile("".join(pieces))
+        pieces.append(self._literal_regex(self.text[end:]))
+        return re.compile("".join(pieces), self.FLAGS)
 
     @cached_property
     def _with_declared_levels(self) -> re.Pattern[str]:
@@ -133,15 +134,43 @@ class Template:
 
     @cached_property
     def _with_any_levels(self) -> re.Pattern[str]:
-        return self._regex(undeclared="[^/]+")
+        return self._regex(undeclared=self.ANY_LEVEL)
 
-    def match(self, path: str) -> dict[str, str] | None:
-        """Returns the levels that `path` spells, or None if it does not match.
+    def match(self, text: str) -> dict[str, str] | None:
+        """Returns the levels that `text` spells, or None if it does not match.
 
         Declared levels are tried first, so that `{arm}_{seed}` splits `B_wide_3` rightly.
         """
-        match = self._with_declared_levels.fullmatch(path) or self._with_any_levels.fullmatch(path)
+        match = self._with_declared_levels.fullmatch(text) or self._with_any_levels.fullmatch(text)
         return match.groupdict() if match else None
+
+    def match_declared(self, text: str) -> dict[str, str] | None:
+        """Does the same, but takes only numbers and the stage's own levels."""
+        match = self._with_declared_levels.fullmatch(text)
+        return match.groupdict() if match else None
+
+
+class Template(LevelText):
+    """A path in which `{factor}` is a level, and `*` is any text within one name."""
+
+    PLACE = _TEMPLATE_PLACE
+    ANY_LEVEL = "[^/]+"
+    OTHERWISE = "Or match it with `*`."
+
+    def __init__(self, text: str, grid: Grid) -> None:
+        super().__init__(clean(text), grid)
+        parts = self.text.split("/")
+        if "**" in self.text or any(part.count("*") > MAX_WILDCARDS for part in parts):
+            raise RuleError("`*` matches within one name, at most twice.", "Write one `*` for each folder level.")
+        fixed_parts = _fixed_start(parts, _TEMPLATE_PLACE)
+        self.base = "/".join(fixed_parts)
+        """The start of the path, up to the first part that can vary."""
+        self.depth = len(parts) - len(fixed_parts) + sum(map(self._most_slashes, self._mentions))
+        """How many names below `base` a match can be."""
+
+    def _most_slashes(self, factor: str) -> int:
+        """Returns how many folders one level can add to a path, as the model "org/name" adds one."""
+        return max((level.count("/") for level in self._text_levels(factor)), default=0)
 
     def match_ending(self, names: Sequence[str]) -> dict[str, str] | None:
         """Does the same for a file in some other folder, of whose path only the last names count."""

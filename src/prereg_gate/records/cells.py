@@ -1,9 +1,9 @@
-"""Turns a column of cells, as files hold them, into an array of values or of level indices."""
+"""Says what a cell means: a number, text, a level or unknown. That never depends on the cells around it."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -12,21 +12,21 @@ import numpy as np
 
 from ..language.needs import Need
 from ..language.values import Value
-from ..protocol.factors import EXACT_IN_FLOAT, Finder, as_number
+from ..protocol.factors import EXACT_IN_FLOAT, Finder, as_number, composed, spells_number
 from ..stats.ties import Floats, Indices
+from .column import ABSENT as ABSENT
+from .column import Cells, Coded, coded, for_each_row
 
-Cells = Sequence[Any] | Floats
-ABSENT: Any = object()
-"""The cell of a row that does not have the key."""
 NOT_UTF8 = "\N{REPLACEMENT CHARACTER}"
 """What stands in a cell for bytes that are not UTF-8."""
 
-_UNKNOWN = {
-    *("", "na", "n/a", "#n/a", "<na>", "null", "none", "#div/0!", "#num!"),
+_UNKNOWN_AS_TEXT = {
+    *("", "na", "n/a", "#n/a", "<na>", "null", "#div/0!", "#num!"),
     *("nan", "inf", "infinity", "∞"),
     *("+nan", "+inf", "+infinity", "+∞"),
     *("-nan", "-inf", "-infinity", "-∞"),
 }
+_UNKNOWN = {*_UNKNOWN_AS_TEXT, "none"}  # as text, "none" is an ordinary setting or answer
 _BLANKS = {"": "nan", "NA": "nan"}  # the usual ways to write unknown, which must not slow a column down
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
@@ -51,15 +51,6 @@ def plain(cell: Any) -> Any:
     return None if type(cell).__name__ == "NAType" else cell
 
 
-def take(cells: Cells, rows: Indices) -> Cells:
-    """Returns the cells of some rows, which must be distinct and in rising order."""
-    if len(rows) == len(cells):
-        return cells
-    if isinstance(cells, np.ndarray):
-        return cells[rows]
-    return [cells[row] for row in rows.tolist()]
-
-
 def number_in(cell: Any) -> float | None:
     """Returns the number in a cell, NaN if it is unknown, and None if it holds something else."""
     if cell is None:
@@ -68,29 +59,62 @@ def number_in(cell: Any) -> float | None:
         word = _fold_word(cell).replace("\N{MINUS SIGN}", "-")
         if word in _UNKNOWN:
             return math.nan
-        cell = _TRUTHS.get(word, as_number(word))
+        if not spells_number(word):
+            return _TRUTHS.get(word)
+        cell = float(word)
     if not isinstance(cell, int | float):
         return None
-    return float(cell) if abs(cell) < 2**1023 else math.nan
+    try:
+        return float(cell) if math.isfinite(cell) else math.nan
+    except OverflowError:
+        return math.nan
+
+
+def as_json_value(cell: Any) -> Any:
+    """Returns a table's cell as JSON would hold it, for a schema."""
+    if cell is ABSENT:
+        return math.nan
+    if not isinstance(cell, str):
+        return cell
+    word = cell.strip().casefold()
+    if word in ("true", "false"):
+        return word == "true"
+    number = None if word in ("yes", "no") else number_in(cell)
+    return cell if number is None else number
+
+
+def key_of(cell: Any) -> Hashable:
+    """Returns what makes two cells name the same thing: 7, "7" and "07" do. It is None for a cell that names none."""
+    value = plain(cell)
+    if isinstance(value, int | float):
+        return value if value == value else None
+    if value is ABSENT or value is None:
+        return None
+    text = composed(str(value).strip())
+    number = as_number(text)
+    if number is not None:
+        return number
+    return text or None
 
 
 def _fold_word(word: str) -> str:
     """Returns a cell's text without letter case, and with full-width digits and letters as ordinary ones."""
     if not word.isascii():
-        word = word.translate(_FULL_WIDTH)
+        word = composed(word).translate(_FULL_WIDTH)
     return word.strip().casefold()
 
 
-def _plain_numbers(cells: Cells) -> Floats | None:
-    """Converts a column at C speed if every cell is a plain number or spells one, as is usual. Else returns None."""
-    if isinstance(cells, np.ndarray):
-        return cells
+def _plain_numbers(cells: Sequence[Any]) -> Floats | None:
+    """Does what `number_in` does at C speed, if every cell is a plain number or spells one. Else returns None."""
     with suppress(TypeError, ValueError, OverflowError):
         kinds = set(map(type, cells))
         if kinds <= {float, int, bool, type(None)}:
             return np.fromiter(cells, float, len(cells))
-        # Python would read "1_000" as a number, which no other program means by it.
-        if kinds == {str} and "_" not in "".join(cells):
+        if kinds != {str}:
+            return None
+        # Python would also read "1_000" and the digits of other scripts, which no other program means as numbers.
+        letters = "".join(cells)
+        if letters.isascii() and "_" not in letters:
             texts: Iterable[Any] = map(_BLANKS.get, cells, cells)
             return np.fromiter(map(float, texts), float, len(cells))
     return None
@@ -98,8 +122,7 @@ def _plain_numbers(cells: Cells) -> Floats | None:
 
 def to_value(cells: Cells, need: Need) -> Value:
     """Converts a metric's cells to what the rules need of it, or raises CellError for the first that will not do."""
-    numbers = _plain_numbers(cells) if need.number else None
-    value = _convert_distinct_cells(cells, need) if numbers is None else Value.exact(numbers)
+    value = _convert_column(cells, need)
     if need.truth:
         # Stops a 2 or a 0.5 from counting as true.
         neither = (value.data != 0) & (value.data != 1) & ~value.unknown
@@ -110,32 +133,55 @@ def to_value(cells: Cells, need: Need) -> Value:
     return value
 
 
-def _convert_distinct_cells(cells: Cells, need: Need) -> Value:
-    """Converts each distinct text only once, since a long column of text has few."""
-    if not set(map(type, cells)) <= {str, type(None)}:
-        return _convert_cells(cells, need)
-    distinct = {cell: index for index, cell in enumerate(dict.fromkeys(cells))}
-    which = np.fromiter(map(distinct.__getitem__, cells), np.intp, len(cells))
+def is_text(need: Need) -> bool:
+    """Whether the rules compare a metric as text, so that its spelling matters."""
+    return not need.number and (need.is_text or bool(need.spellings))
+
+
+def _convert_column(cells: Cells, need: Need) -> Value:
+    """Converts each distinct cell only once."""
+    if not isinstance(cells, Coded) and not is_text(need):
+        value = _plain_value(cells)
+        if value is not None:
+            return value
+    column = coded(cells)
     try:
-        return _convert_cells(list(distinct), need).map(lambda array: array[which])
+        return _convert_cells(column.distinct, need).map(lambda array: array[column.which])
     except CellError as error:
-        first_row = int((which == error.index).argmax())
-        raise CellError(first_row, error.problem, error.remedy) from None
+        raise CellError(column.first_row_with(error.index), error.problem, error.remedy) from None
 
 
-def _convert_cells(cells: Cells, need: Need) -> Value:
+def _convert_cells(cells: Sequence[Any], need: Need) -> Value:
+    keeps_spelling = is_text(need)
+    value = None if keeps_spelling else _plain_value(cells)
+    if value is not None:
+        return value
     numbers = np.empty(len(cells))
     texts = None if need.number else np.full(len(cells), None)
     spellings = {_fold_word(word): word for word in sorted(need.spellings)}
     for index, raw_cell in enumerate(cells):
         cell = plain(raw_cell)
         number = number_in(cell)
-        if texts is not None and isinstance(cell, str) and NOT_UTF8 not in cell:
+        has_text = isinstance(cell, str) and NOT_UTF8 not in cell and (keeps_spelling or number is None)
+        if texts is not None and has_text:
             texts[index] = _text_in(cell, need, spellings)
         elif number is None:
             raise _unusable(index, cell)
         numbers[index] = math.nan if number is None else number
-    return Value.exact(numbers, texts)
+    return Value.exact(numbers, texts)._replace(written_as_truth=any(map(_is_truth, cells)))
+
+
+def _plain_value(cells: Sequence[Any]) -> Value | None:
+    numbers = _plain_numbers(cells)
+    if numbers is None:
+        return None
+    could_be_truths = ((numbers == 0) | (numbers == 1)).any()
+    return Value.exact(numbers)._replace(written_as_truth=bool(could_be_truths) and bool in set(map(type, cells)))
+
+
+def _is_truth(cell: Any) -> bool:
+    """Whether a cell is written as true or false, and not as 1 or 0."""
+    return isinstance(cell, bool | np.bool_) or (isinstance(cell, str) and _fold_word(cell) in _TRUTHS)
 
 
 def _text_in(cell: str, need: Need, spellings: Mapping[str, str]) -> str | None:
@@ -143,7 +189,7 @@ def _text_in(cell: str, need: Need, spellings: Mapping[str, str]) -> str | None:
     word = cell.strip()
     if word in need.spellings:
         return word
-    otherwise = None if word.casefold() in _UNKNOWN else word
+    otherwise = None if word.casefold() in _UNKNOWN_AS_TEXT else composed(word)
     return spellings.get(_fold_word(word), otherwise)
 
 
@@ -152,34 +198,32 @@ def _unusable(index: int, cell: Any) -> CellError:
         return CellError(index, "is missing", "Add it. If it has no value, write null or NA.")
     if isinstance(cell, str) and NOT_UTF8 in cell:
         return CellError(index, "is not UTF-8 text", "Save the file as UTF-8.")
-    return CellError(
-        index,
-        f"is {repr(cell)[:60]}, which is not a number",
-        "Write a plain number, with no unit, % or thousands separator; or NA if it is unknown.",
-    )
+    remedy = "Write a plain number, with no unit, % or thousands separator; or NA if it is unknown."
+    if isinstance(cell, list | Mapping):
+        remedy = (
+            'A draft names one entry with `columns`: `{ x = "x.-1" }` is the last, `{ x = "x.mean" }` the one under a '
+            'key, and `{ x = "x.{seed}" }` one for each level.'
+        )
+    return CellError(index, f"is {repr(cell)[:60]}, which is not a number", remedy)
 
 
 def to_indices(cells: Cells, find: Finder) -> Indices:
     """Returns, for each of a factor's cells, the index of the level that it spells, or -1."""
     levels = find.levels
     if isinstance(levels, range) and max(-levels.start, levels.stop) < EXACT_IN_FLOAT:
-        numbers = _plain_numbers(cells)
+        numbers = _plain_numbers(cells.distinct if isinstance(cells, Coded) else cells)
         if numbers is not None:
             is_level = (numbers >= levels.start) & (numbers < levels.stop) & (numbers == np.floor(numbers))
-            return np.where(is_level, numbers - levels.start, -1).astype(np.intp)
-    if isinstance(cells, np.ndarray):
-        distinct, which = np.unique(cells, return_inverse=True)
-        return np.array([find(cell) for cell in distinct.tolist()], dtype=np.intp)[which]
-    try:
-        index_of = {cell: find(plain(cell)) for cell in set(cells)}
-    except TypeError:  # a list or an object, which is no level
-        return np.array([find(plain(cell)) for cell in cells], dtype=np.intp)
-    return np.fromiter(map(index_of.__getitem__, cells), np.intp, len(cells))
+            indices = np.where(is_level, numbers - levels.start, -1).astype(np.intp)
+            return indices[cells.which] if isinstance(cells, Coded) else indices
+    return for_each_row(cells, lambda cell: find(plain(cell)), np.intp)
 
 
 def to_cells(value: Value) -> list[Any]:
     """Returns the cells that `to_value` turns into `value` again, with NaN for unknown."""
     numbers = value.data.ravel().tolist()
+    if value.written_as_truth:
+        numbers = [bool(number) if number in (0, 1) else number for number in numbers]
     if value.text is None:
         return list(numbers)
     return [number if word is None else word for number, word in zip(numbers, value.text.ravel(), strict=True)]

@@ -10,9 +10,9 @@ from typing import Any
 from pydantic_core import from_json
 
 from ..errors import UnreadableRecordError
-from .cells import ABSENT
+from .column import ABSENT
+from .files import FileRows, as_text, numbered_row, place_in
 from .objects import lookup
-from .rows import Sheet, as_text, place_in
 
 _MOST_FLAT_KEYS = 1_000
 
@@ -26,7 +26,7 @@ def _object_with_unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-_decode = json.JSONDecoder(object_pairs_hook=_object_with_unique_keys).decode
+_DECODER = json.JSONDecoder(object_pairs_hook=_object_with_unique_keys)
 
 
 def _parse_flat_object(text: str | bytes) -> dict[str, Any] | None:
@@ -47,29 +47,30 @@ def _parse_flat_object(text: str | bytes) -> dict[str, Any] | None:
 def parse_json(place: str, text: str) -> Any:
     """Parses a JSON document in which no key stands twice. `place` names it in an error."""
     try:
-        return _decode(text)
+        return _DECODER.decode(text)
     except (ValueError, RecursionError) as error:
         raise UnreadableRecordError(
             place,
             f"this is not valid JSON: {error}",
-            "Correct it. Text needs double quotes, comments and trailing commas are not allowed, "
-            "and one object for each line belongs in a .jsonl file.",
+            "Correct it. Text needs double quotes, and comments and trailing commas are not allowed.",
         ) from None
 
 
-def sheet_of(path: str, rows: Sequence[Any], place: Callable[[int], str]) -> Sheet:
-    """Makes a sheet of rows, each of which must be an object."""
+def as_rows(path: str, rows: Sequence[Any], place: Callable[[int], str] | None = None) -> FileRows:
+    """Takes the rows of a document, each of which must be an object. By default they are named by their numbers."""
+    place = place or (_only_row if len(rows) == 1 else numbered_row)
     for index, row in enumerate(rows):
         if type(row) is not dict and not isinstance(row, Mapping):  # the first test is only the faster one
             raise UnreadableRecordError(
                 place_in(path, place(index)),
                 f"a row must be an object of keys and values, and this is {repr(row)[:40]}",
-                "Write each row as an object. `rows` names an array of them inside a larger document.",
+                "Write each row as an object. In a draft, `rows` names an array of them inside a larger document, and "
+                '`columns = { x = "scores.{seed}" }` reads an array of bare values.',
             )
-    return Sheet(len(rows), place, rows)
+    return FileRows(len(rows), place, rows)
 
 
-def _rows_in(place: str, document: Any, rows_key: str | None) -> list[Any]:
+def rows_in(place: str, document: Any, rows_key: str | None) -> list[Any]:
     """Returns the array of rows in a document. Anything but an array is one row."""
     rows = lookup(document, rows_key) if rows_key else document
     if rows_key and (rows is ABSENT or rows is None):
@@ -82,31 +83,39 @@ def _only_row(_: int) -> str:
     return ""
 
 
-def numbered_row(index: int) -> str:
-    """Names a row of a file that has no lines to count."""
-    return f"row {index + 1}"
-
-
-def read_json(path: str, data: bytes, rows_key: str | None) -> Sheet:
-    """Reads a JSON file. `rows_key` is the dotted name of its rows, where they are not the whole document."""
+def read_json(path: str, data: bytes, rows_key: str | None) -> FileRows:
+    """Reads a JSON file, or JSON Lines in one. `rows_key` names the rows, where they are not the whole document."""
     record = None if rows_key else _parse_flat_object(data)
     if record:
-        return Sheet(1, _only_row, (record,))
-    rows = _rows_in(path, parse_json(path, as_text(path, data)), rows_key)
-    return sheet_of(path, rows, _only_row if len(rows) == 1 else numbered_row)
+        return FileRows(1, _only_row, (record,))
+    text = as_text(path, data)
+    if _has_several_documents(text):
+        return read_json_lines(path, data, rows_key)
+    return as_rows(path, rows_in(path, parse_json(path, text), rows_key))
 
 
-def read_json_lines(path: str, data: bytes, rows_key: str | None) -> Sheet:
+def _has_several_documents(text: str) -> bool:
+    """Whether the first line is a whole document, and more follows."""
+    first_line, _, rest = text.strip().partition("\n")
+    if not rest:
+        return False
+    try:
+        _DECODER.decode(first_line)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def read_json_lines(path: str, data: bytes, rows_key: str | None) -> FileRows:
     """Reads a file with one JSON document on each line."""
-    lines = as_text(path, data).replace("\r\n", "\n").replace("\r", "\n").split("\n")
     rows = []
     line_numbers = []
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(as_text(path, data).split("\n"), 1):
         if not line or line.isspace():
             continue
         place = f"{path}, line {number}"
         document = _parse_flat_object(line) or parse_json(place, line)
-        for row in _rows_in(place, document, rows_key):
+        for row in rows_in(place, document, rows_key):
             rows.append(row)
             line_numbers.append(number)
-    return sheet_of(path, rows, lambda index: f"line {line_numbers[index]}")
+    return as_rows(path, rows, lambda index: f"line {line_numbers[index]}")

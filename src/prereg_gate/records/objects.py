@@ -2,32 +2,44 @@
 
 from __future__ import annotations
 
+import re
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 from operator import itemgetter
 from typing import Any
 
-from .cells import ABSENT, Cells
+from .column import ABSENT, Cells
+
+_INDEX = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+
+def member(container: Any, key: str) -> Any:
+    """Returns what an object has under a key, or an array at an index, where -1 is the last. Or else ABSENT."""
+    if isinstance(container, list):
+        is_index = _INDEX.fullmatch(key) and -len(container) <= int(key) < len(container)
+        return container[int(key)] if is_index else ABSENT
+    if not isinstance(container, Mapping):
+        return ABSENT
+    if key in container or key.isascii():
+        return container.get(key, ABSENT)
+    with_composed_accents = container.get(unicodedata.normalize("NFC", key), ABSENT)
+    return container.get(unicodedata.normalize("NFD", key), with_composed_accents)
 
 
 def lookup(document: Any, name: str) -> Any:
     """Returns the value at a dotted name, or ABSENT. A key may itself hold dots, and a number picks from an array."""
-    if isinstance(document, list):
-        document = {str(index): item for index, item in enumerate(document)}
-    if not isinstance(document, Mapping):
-        return None if document is None else ABSENT  # all that is inside null is unknown
-    if name in document:
-        return document[name]
+    if document is None:
+        return None  # all that is inside null is unknown
+    value = member(document, name)
     dot = name.find(".")
-    while dot >= 0:
-        key = name[:dot]
-        if key in document:
-            value = lookup(document[key], name[dot + 1 :])
-            if value is not ABSENT:
-                return value
+    while value is ABSENT and dot >= 0:
+        inner = member(document, name[:dot])
+        if inner is not ABSENT:
+            value = lookup(inner, name[dot + 1 :])
         dot = name.find(".", dot + 1)
-    return ABSENT
+    return value
 
 
 class Columns(dict[str, Cells]):
@@ -46,6 +58,6 @@ class Columns(dict[str, Cells]):
                     self[name] = cells[offset :: len(names)]
 
     def __missing__(self, name: str) -> Cells:
-        if "." in name:
+        if "." in name or not name.isascii():
             return [lookup(row, name) for row in self.rows]
         return [row.get(name, ABSENT) for row in self.rows]

@@ -1,41 +1,59 @@
-"""Reads Parquet, through the optional pyarrow."""
+"""Reads Parquet, through pyarrow."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from ..errors import MissingExtraError, UnreadableRecordError
-from .cells import ABSENT
-from .documents import numbered_row
-from .headers import find_columns, missing_columns
-from .rows import Sheet, Wanted
+import numpy as np
+
+from ..errors import UnreadableRecordError
+from .column import Cells
+from .files import FileRows, Wanted, numbered_row
+from .headers import find_columns, lacking_in, missing_columns
 
 
-def read_parquet(path: str, data: bytes, wanted: Wanted) -> Sheet:
+def read_parquet(path: str, data: bytes, wanted: Wanted) -> FileRows:
     """Reads the wanted columns of a Parquet file. The fields of a struct are columns with dotted names."""
-    try:
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-    except ImportError:
-        raise MissingExtraError(f"Reading {path} needs pyarrow.", "Run `pip install pyarrow`.") from None
-
-    def cells_of(column: Any) -> Any:
-        # A single-precision 0.7 means 0.7, not 0.699999988.
-        if pa.types.is_float32(column.type):
-            column = column.cast(pa.string()).cast(pa.float64())
-        return column.to_pylist()
+    import pyarrow as pa
+    import pyarrow.parquet as pq
 
     try:
-        table = pq.ParquetFile(pa.BufferReader(data)).read()
+        # A thread of pyarrow's that is still at work when a refusal ends the process aborts it.
+        table = pq.ParquetFile(pa.BufferReader(data), pre_buffer=False).read(use_threads=False)
         objects = [] if wanted.schema_names is None else table.to_pylist()
+        counted_index = _counted_index(table)
         while any(pa.types.is_struct(field.type) for field in table.schema):
             table = table.flatten()
-        indices = find_columns(path, table.column_names, wanted.names)
-        if any(name not in indices for name in wanted.required):
-            raise missing_columns(path, table.column_names, wanted.required)
-        columns = {}
-        for name in wanted.names:
-            columns[name] = cells_of(table.column(indices[name])) if name in indices else [ABSENT] * table.num_rows
-    except (pa.ArrowException, OSError, ValueError) as error:
+        header = [*table.column_names, *counted_index]
+        if lacking_in(header, wanted):
+            raise missing_columns(path, header, wanted)
+        columns: dict[str, Cells] = {}
+        for name, index in find_columns(path, header, wanted).items():
+            is_stored = index < table.num_columns
+            columns[name] = _cells_of(table.column(index)) if is_stored else counted_index[header[index]]
+    except (pa.ArrowException, OSError, ValueError, KeyError, TypeError, OverflowError) as error:
         raise UnreadableRecordError(path, f"this is not a readable Parquet file: {error}", "Write it again.") from None
-    return Sheet(table.num_rows, numbered_row, objects, columns)
+    return FileRows(table.num_rows, numbered_row, objects, columns)
+
+
+def _counted_index(table: Any) -> dict[str, range]:
+    """Returns a pandas index that counts in even steps, by its name. pandas stores only the ends of such an index."""
+    columns = {}
+    for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+        if not isinstance(index, dict) or index["name"] is None or index["name"] in table.column_names:
+            continue
+        cells = range(index["start"], index["stop"], index["step"])
+        # A table that was cut after pandas wrote it still carries the old ends.
+        if len(cells) == table.num_rows:
+            columns[str(index["name"])] = cells
+    return columns
+
+
+def _cells_of(column: Any) -> list[Any]:
+    """Returns a column's cells. A narrow float is read as its shortest decimal: 0.7, and not 0.699999988."""
+    import pyarrow as pa
+
+    if not pa.types.is_float16(column.type) and not pa.types.is_float32(column.type):
+        return list(column.to_pylist())
+    narrow = np.array(column.to_pylist(), dtype=f"f{column.type.bit_width // 8}")
+    return list(narrow.astype(str).astype(float).tolist())

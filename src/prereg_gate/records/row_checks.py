@@ -5,115 +5,154 @@ Most checks stop a way to make more runs than were planned, and to choose afterw
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..errors import DuplicateRecordError, GateError, SurplusRecordError, UnreadableRecordError, listed, suggestion
 from ..protocol.factors import Grid, label
-from ..stats.ties import Truths
-from .cells import ABSENT, NOT_UTF8, plain, take, to_indices
-from .reading import RowLevels, SourceReader
+from ..protocol.stage import Stage
+from ..stats.ties import Indices, Truths
+from .cells import NOT_UTF8, as_json_value, key_of, plain, to_indices
+from .column import ABSENT, Cells, are_empty, groups_of, numbered_by
+from .placing import RowLevels
 from .schema import Schema
-from .stage_arrays import StageArrays
+from .sheet import Sheet
+from .stage_arrays import StageArrays, shape_hint
 
-_COPY = "Remove the one that is a copy. If the run was made twice, keep the first and say so with `gate note`."
-_STEPS = "If the rows are steps of one run, a draft picks one with `where`; once frozen, hand in only the planned one."
+_COPY = "They have the same values, so remove the one that is a copy."
+_SECOND_TRY = "If the run was made twice, hand in the first, move the other aside, and say so with `gate note`."
+_STEPS = (
+    'If the rows are steps of one run, a draft picks one with `take = "last"` or `where`; once frozen, hand in only '
+    "the planned one."
+)
 
 
-def belong_to_others(levels: RowLevels, others: Sequence[Grid], ignoring: str | None = None) -> Truths:
+def belong_to_others(
+    size: int, cells: Callable[[str], Cells], indices: Mapping[str, Indices], others: Sequence[Grid]
+) -> Truths:
     """Whether one of the other designs declares each row: it has the row's level of every factor that it shares.
 
     One of those levels must be one that this stage lacks, or a design could excuse a row that it does not explain.
     """
-    declared = np.zeros(len(levels.rows), dtype=bool)
+    declared = np.zeros(size, dtype=bool)
     for other in others:
-        shared = [name for name in levels.indices if name in other.names and name != ignoring]
-        fits = ~levels.are_planned(shared)
+        shared = [name for name in indices if name in other.names]
+        fits = np.zeros(size, dtype=bool)
+        for name in shared:
+            fits |= indices[name] < 0
         if not fits.any():
             continue
         for name in shared:
-            fits &= to_indices(levels.cells(name), other.finders[name]) >= 0
+            fits &= to_indices(cells(name), other.finders[name]) >= 0
         declared |= fits
     return declared
 
 
-def refuse_undeclared(reader: SourceReader, unplanned: RowLevels, others: Sequence[Grid]) -> None:
+def refuse_undeclared(stage: Stage, rows: RowLevels, others: Sequence[Grid]) -> None:
     """Refuses a row that is not this stage's, unless it is another design's. This stops runs beyond the plan."""
-    declared = belong_to_others(unplanned, others)
-    if reader.source.numbered:
+    unplanned = np.flatnonzero(~rows.are_planned())
+    if len(unplanned) == 0:
+        return
+    sheet = rows.sheet.at(unplanned)
+    indices = {name: column[unplanned] for name, column in rows.indices.items()}
+    declared = belong_to_others(sheet.size, sheet.cells, indices, others)
+    if sheet.source.numbered:
         # The rows of other designs share one count, so only their other factors can say whose they are.
-        declared |= belong_to_others(unplanned, others, ignoring=reader.source.numbered)
+        uncounted = {name: column for name, column in indices.items() if name != sheet.source.numbered}
+        declared |= belong_to_others(sheet.size, sheet.cells, uncounted, others)
     if declared.all():
         return
     first = int(declared.argmin())
-    factor = next(name for name, indices in unplanned.indices.items() if indices[first] < 0)
-    raise _undeclared(reader, int(unplanned.rows[first]), factor, plain(unplanned.cells(factor)[first]))
+    factor = next(name for name, column in indices.items() if column[first] < 0)
+    raise _undeclared(stage, sheet, first, factor)
 
 
-def _undeclared(reader: SourceReader, row: int, factor: str, cell: Any) -> GateError:
+def _undeclared(stage: Stage, sheet: Sheet, row: int, factor: str) -> GateError:
     """Returns the error for a cell that is no level. One that is empty or garbled is a slip, and no violation."""
-    place = reader.rows.place(row)
-    column = reader.column_of(factor)
+    place = sheet.place(row)
+    column = sheet.source.column_of(factor)
+    cell = plain(sheet.cells(factor)[row])
     if cell is ABSENT or cell is None or not str(cell).strip():
-        hint = suggestion(column, map(str, reader.rows.as_object(row))) if cell is ABSENT else ""
-        return UnreadableRecordError(
-            place,
-            f"the factor `{column}` is missing",
-            f"{hint}Each record is one row that names its levels. Fill it in, or remove the row if it is not a result.",
-        )
+        remedy = "Each record is one row that names its levels. Fill it in, or remove the row if it is not a result."
+        if cell is ABSENT:
+            keys = sheet.as_object(row)
+            remedy = f"{sheet.gap(row) or suggestion(column, map(str, keys))}{remedy}{shape_hint(column, keys, factor)}"
+        else:
+            remedy += f" A draft can pass over such rows with `where = 'finite({factor})'`."
+        return UnreadableRecordError(place, f"the factor `{column}` is missing", remedy)
+    if isinstance(cell, list | Mapping):
+        remedy = f'A draft reads an entry for each level with `columns`, as in `{{ x = "x.{{{factor}}}" }}`.'
+        return UnreadableRecordError(place, f"`{column}` is {repr(cell)[:60]}, which is not one level", remedy)
     if NOT_UTF8 in str(cell):
         return UnreadableRecordError(place, f"`{column}` is not UTF-8 text", "Save the file as UTF-8.")
     return SurplusRecordError(
         f"{place}: no stage declares a record with {factor} = {repr(cell)[:60]}. "
-        f"{reader.stage.ref} has {listed(reader.stage.layout.levels[factor])}.",
+        f"{stage.ref} has {listed(stage.layout.levels[factor])}.",
         "If it is a slip or not a result (a row of totals, say), correct or remove it. If more runs were made than "
         "planned, say so with `gate note` and keep them in another file.",
     )
 
 
-def refuse_mislabelled(reader: SourceReader, planned: RowLevels) -> None:
+def refuse_mislabelled(stage: Stage, planned: RowLevels) -> None:
     """Refuses a row that names another level than its path does. This stops a good run's copy from standing in."""
-    for name in reader.file_factors:
-        cells = take(reader.rows.column(name), planned.rows)
-        if all(cell is ABSENT for cell in cells):
+    sheet = planned.sheet
+    for name in sheet.source.file_factors:
+        cells = sheet.column(name)
+        is_named = ~are_empty(cells)
+        if not is_named.any():
             continue
-        by_row = to_indices(cells, reader.stage.layout.finders[name])
-        mismatched = (by_row >= 0) & (by_row != planned.indices[name])
-        if mismatched.any():
-            first = int(mismatched.argmax())
-            raise UnreadableRecordError(
-                reader.rows.place(int(planned.rows[first])),
-                f"`{name}` is {plain(cells[first])!r} in the row, but another level by the path or `set`",
-                "Put each result in its own file.",
-            )
+        by_row = to_indices(cells, stage.layout.finders[name])
+        differing = np.flatnonzero(is_named & (by_row != planned.indices[name]))
+        pairs = groups_of([planned.indices[name], numbered_by(cells, key_of)], sheet.size)[differing]
+        for row in sorted(differing[np.unique(pairs, return_index=True)[1]].tolist()):
+            level = stage.layout.levels[name][planned.indices[name][row]]
+            if by_row[row] >= 0 or _contradicts(plain(cells[row]), level, name == stage.design.unit.name):
+                raise UnreadableRecordError(
+                    sheet.place(row),
+                    f"`{name}` is {plain(cells[row])!r} in the row, but another level, {level!r}, by the path or `set`",
+                    "Put each result in the file of its own level.",
+                )
 
 
-def refuse_second_file(reader: SourceReader, planned: RowLevels) -> None:
-    """Refuses two files with records where a `*` stands for one. This stops a pick of rows from several tries."""
-    template = reader.source.template
-    if template is None or "*" not in template.text:
-        return
-    finders = reader.stage.layout.finders
-    paths = reader.rows.paths
-    first_files: dict[tuple[int, ...], int] = {}
-    for file in reader.rows.files_of(planned.rows):
-        levels = tuple(finders[name](level) for name, level in reader.path_levels[file].items())
-        first = first_files.setdefault(levels, file)
-        if first != file:
-            message = f"{paths[first]} and {paths[file]} both match a path that stands for one file."
-            raise DuplicateRecordError(message, _COPY)
+def _contradicts(cell: Any, level: Any, is_unit: bool) -> bool:
+    """Whether a cell that is none of the stage's levels names another level than the path's.
+
+    Another number does. Other text may be the long name of an arm, as "org/model-7b" is of "base". But a unit has one
+    id, which a longer name still holds, as "sub-01" holds "01".
+    """
+    written = key_of(cell) if isinstance(cell, str | int | float) else None
+    if written is None:
+        return False
+    planned = key_of(level)
+    if isinstance(written, int | float) and isinstance(planned, int | float):
+        return not math.isclose(written, planned, rel_tol=1e-6) or (written != planned and isinstance(written, int))
+    if not is_unit or not isinstance(planned, str):
+        return False
+    return planned.casefold() not in str(written).casefold() and str(written).casefold() not in planned.casefold()
 
 
-def refuse_against_schema(reader: SourceReader, planned: RowLevels, schema: Schema) -> None:
-    """Refuses a row that breaks the record schema. The schema is shown a factor only if it names it."""
-    hidden = set(map(reader.column_of, reader.stage.design.names)) - set(schema.names)
-    for row in planned.rows.tolist():
-        metrics = {key: cell for key, cell in reader.rows.as_object(row).items() if key not in hidden}
+def refuse_against_schema(stage: Stage, sheet: Sheet, schema: Schema) -> None:
+    """Refuses a row that breaks the record schema. The schema is shown a factor only if it names it.
+
+    It is also shown each metric that it names and that `columns` or a lookup gives, under the protocol's name.
+    """
+    source = sheet.source
+    hidden = set(map(source.column_of, stage.design.names)) - set(schema.names)
+    reshaped = {}
+    for name in schema.names:
+        column = source.metric_column(name)
+        if column != name or column in sheet.added:
+            reshaped[name] = sheet.column(column)
+            hidden.add(column)
+    for row in range(sheet.size):
+        metrics = {key: cell for key, cell in sheet.as_object(row).items() if key not in hidden}
+        metrics |= {name: as_json_value(cells[row]) for name, cells in reshaped.items() if cells[row] is not ABSENT}
         problem = schema.problem(metrics)
         if problem:
-            raise UnreadableRecordError(reader.rows.place(row), problem, "Correct the record.")
+            raise UnreadableRecordError(sheet.place(row), problem, "Correct the record.")
 
 
 def refuse_duplicates(records: StageArrays) -> None:
@@ -123,10 +162,13 @@ def refuse_duplicates(records: StageArrays) -> None:
     positions = np.concatenate([group.positions for group in records.groups])
     repeated = int((np.bincount(positions) > 1).argmax())
     places: list[str] = []
+    values = []
     for group in records.groups:
-        places.extend(group.place(int(index)) for index in np.flatnonzero(group.positions == repeated)[:2])
+        for index in np.flatnonzero(group.positions == repeated)[:2].tolist():
+            places.append(group.place(index))
+            values.append([key_of(group.column(name)[index]) for name in records.needs])
     message = f"There are two records for {label(records.stage.layout[repeated])}: {places[0]} and {places[1]}."
-    raise DuplicateRecordError(message, f"{_COPY} {_STEPS}")
+    raise DuplicateRecordError(message, _COPY if values[0] == values[1] else f"{_SECOND_TRY} {_STEPS}")
 
 
 def refuse_other_candidate(records: StageArrays, selected: Mapping[str, Any]) -> None:

@@ -15,8 +15,10 @@ from ..protocol.design import Layout
 from ..protocol.factors import label
 from ..protocol.stage import Stage
 from ..stats.ties import Indices
-from .cells import ABSENT, CellError, Cells, to_value
+from .cells import CellError, to_value
+from .column import ABSENT, Cells
 from .objects import Columns
+from .sheet import Tally
 
 _MISSING_SHOWN = 5
 
@@ -31,6 +33,10 @@ class RecordGroup(NamedTuple):
     as_object: Callable[[int], Mapping[str, Any]]
     paths: Sequence[str] = ()
     """The user's files that hold the records."""
+    left_out: Mapping[str, int] = {}
+    """How many of the source's rows are not among them, by reason."""
+    gap: Callable[[int], str] = lambda _: ""
+    """Says why a record may lack cells, as where a lookup has no row for it."""
 
     @classmethod
     def of(cls, metrics: Mapping[int, Mapping[str, Any]], place: Callable[[int], str]) -> RecordGroup:
@@ -67,6 +73,14 @@ class StageArrays:
         for group in self.groups:
             paths.extend(group.paths)
         return paths
+
+    @cached_property
+    def left_out(self) -> Tally:
+        """How many rows were read and are not among the records, by reason."""
+        tally = Tally()
+        for group in self.groups:
+            tally.update(group.left_out)
+        return tally
 
     @cached_property
     def recorded(self) -> Layout:
@@ -107,12 +121,15 @@ class StageArrays:
         layout = self.stage.layout
         numbers = np.full(layout.size, np.nan)
         texts = None if need.number else np.full(layout.size, None)
+        written_as_truth = False
         for group in self.groups:
             value = self._value(group, name, need)
             numbers[group.positions] = value.data
+            written_as_truth |= value.written_as_truth
             if texts is not None:
                 texts[group.positions] = value.text
-        return Value.exact(numbers, texts).map(lambda array: array.reshape(1, *layout.shape))
+        column = Value.exact(numbers, texts)._replace(written_as_truth=written_as_truth)
+        return column.map(lambda array: array.reshape(1, *layout.shape))
 
     def _value(self, group: RecordGroup, name: str, need: Need) -> Value:
         """Converts one group's cells of a metric."""
@@ -123,9 +140,13 @@ class StageArrays:
             return to_value(cells, need)
         except CellError as error:
             remedy = error.remedy
-            keys = [str(key) for key in group.as_object(error.index)] if cells[error.index] is ABSENT else []
-            if keys:
-                remedy = f"{suggestion(name, keys)}{remedy} The record has {listed(keys, 20)}."
+            record = group.as_object(error.index)
+            keys = [str(key) for key in record]
+            if cells[error.index] is ABSENT and keys:
+                cause = group.gap(error.index) or suggestion(name, keys)
+                remedy = f"{cause}{remedy} The record has {listed(keys, 20)}."
+                if group.paths:
+                    remedy += shape_hint(name, record)
             raise UnreadableRecordError(group.place(error.index), f"`{name}` {error.problem}", remedy) from None
 
     def _unknown_where_not_asked(self, cells: Cells, positions: Indices, need: Need) -> Cells:
@@ -148,6 +169,24 @@ class StageArrays:
             if current.text is not None and ((current.text != stored.text) & np.isnan(current.data)).any():
                 return True
         return self.has_duplicates
+
+
+def shape_hint(name: str, row: Mapping[str, Any], factor: str = "") -> str:
+    """Names the key of a source that would read a document whose row lacks `name`, with a space before it.
+
+    `factor` is given where a factor is lacking, and not a metric.
+    """
+    for key, value in row.items():
+        if isinstance(value, list) and any(isinstance(item, Mapping) and name in item for item in value):
+            return f' A draft reads the rows inside it with `rows = "{key}"`.'
+        if isinstance(value, Mapping) and name in value:
+            return f' A draft reads it with `columns = {{ {factor or name} = "{key}.{name}" }}`.'
+    if not factor:
+        return " A draft can name another key with `columns`, or choose among a log's rows with `take` or `where`."
+    return (
+        f' If the levels are keys or indices, a draft reads them with `columns = {{ x = "x.{{{factor}}}" }}`;'
+        " if they are in another file, with `lookup`."
+    )
 
 
 def narrowed(columns: Mapping[str, Value], maker: Stage, stage: Stage) -> dict[str, Value]:

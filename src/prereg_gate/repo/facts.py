@@ -31,10 +31,12 @@ class Reach(NamedTuple):
     results_of: Callable[[StageEvidence], bool] = lambda _: False
     """The imported stages whose files are all read, past and present."""
     bound_history: bool = False
+    follows_links: bool = True
+    """Whether result files may lie behind links that leave the repository. A stranger's must not show our files."""
 
 
 EVIDENCE_ONLY = Reach()
-EVERYTHING = Reach(results_of=lambda stage: stage.judged, bound_history=True)
+EVERYTHING = Reach(results_of=lambda stage: stage.judged, bound_history=True, follows_links=False)
 
 
 def gather(git: Git, tree: Tree, files: dict[str, bytes], history: History, reach: Reach) -> Facts:
@@ -49,7 +51,9 @@ def gather(git: Git, tree: Tree, files: dict[str, bytes], history: History, reac
     )
     imported = [stage for stage in evidence.stages.values() if stage.stage.sources]
     living = [stage for stage in imported if stage.judged or evidence.is_open(stage.ref.protocol)]
-    work_tree = tree if isinstance(tree, WorkTree) else None
+    work_tree = None
+    if isinstance(tree, WorkTree):
+        work_tree = tree.following_links() if reach.follows_links else tree
     return replace(facts, results=gather_results(git, facts, living, work_tree, reach.results_of))
 
 
@@ -62,7 +66,8 @@ def gather_without_git(tree: WorkTree) -> Facts:
 def with_results_of_draft(git: Git, tree: WorkTree, facts: Facts, protocol: str) -> Facts:
     """Adds the result files of a protocol whose lock is only proposed."""
     imported = [stage for stage in facts.evidence.stages_of(protocol) if stage.stage.sources]
-    return replace(facts, results={**facts.results, **gather_results(git, facts, imported, tree, lambda _: False)})
+    results = gather_results(git, facts, imported, tree.following_links(), lambda _: False)
+    return replace(facts, results={**facts.results, **results})
 
 
 def _bound_files(tree: Tree, evidence: StudyEvidence, focus: str | None) -> dict[str, BoundFiles]:

@@ -14,12 +14,12 @@ from ..evidence.history import History
 from ..evidence.stages import StageEvidence
 from ..protocol.sources import Source
 from ..protocol.stage import Ref, Stage
-from ..records.reading import File
+from ..records.files import File, LookupFile
 from ..verifier.facts import Facts, ResultFile, ResultFiles
-from .digests import digest_of
 from .git import Git
 from .history import changes_of, first_sightings, pathspecs_matching
-from .sources import levels_in_path, read_sources
+from .lookups import Version, with_lookups
+from .sources import hashes_of, levels_in_path, read_sources
 from .study import OutsideError, Study
 
 _Contents = dict[tuple[str, str], list[str]]
@@ -33,6 +33,7 @@ class _Committed(NamedTuple):
     path: str
     blob: str
     commits: list[str]
+    lookup_blobs: tuple[str, ...] = ()
 
 
 def gather_results(
@@ -64,6 +65,7 @@ def _predicted_sources(stage: Stage) -> list[Source]:
 
 def _committed_contents(git: Git, history: History, stages: Sequence[Stage]) -> _Contents:
     globs = {source.template.filled({}) for stage in stages for source in _predicted_sources(stage) if source.template}
+    globs.update(glob for stage in stages for source in _predicted_sources(stage) for glob in source.lookup_globs)
     contents: _Contents = defaultdict(list)
     for change in changes_of(git, history.parents, pathspecs_matching(git, globs)):
         if change.new:
@@ -88,14 +90,19 @@ class _Search:
         has_moved = lock.lock.folder != self.git.prefix
         for source in self.predicted:
             base = source.template.base if source.template else ""
-            for (path, blob), commits in contents.items():
+            for (path, blob, lookup_blobs), commits in self._versions(source, contents):
                 if not path.startswith(base):
                     continue
                 # What lay in this folder before the study moved into it was somebody else's.
                 if has_moved:
                     commits = [commit for commit in commits if self.facts.is_after(commit, lock.path)]
                 if commits:
-                    yield _Committed(source, path, blob, commits)
+                    yield _Committed(source, path, blob, commits, lookup_blobs)
+
+    def _versions(self, source: Source, contents: _Contents) -> Iterable[tuple[Version, list[str]]]:
+        if source.lookups:
+            return with_lookups(self.git, source, contents).items()
+        return ((Version(path, blob), commits) for (path, blob), commits in contents.items())
 
     def present(self, work_tree: Study) -> list[tuple[Source, list[File]]] | None:
         """The work tree's files. None if a link leads outside, which `check` then refuses."""
@@ -122,40 +129,55 @@ class _Search:
         gate = self.stage.gate
 
         def is_judged(file: File) -> bool:
-            return gate is None or gate.sources.get(file.path) == digest_of(file.data).sha
+            return gate is None or hashes_of([file]).items() <= gate.sources.items()
 
-        judged: dict[str, bytes] = {}
+        judged: dict[str, File] = {}
         others = []
         for source, files in present:
             for file in files:
                 if is_judged(file):
-                    judged[file.path] = file.data
+                    judged[file.path] = file
                 else:
                     others.append(ResultFile(source, file))
 
         # Most committed files are the very ones in the work tree. Git's id shows that without a second reading.
         unknown = []
         for content in self.committed:
-            if content.path not in judged or self.history.blob_id(judged[content.path]) != content.blob:
+            if content.path not in judged or not self._is_same(judged[content.path], content):
                 unknown.append(content)
-        return others + [result for result in self._read(unknown) if gate is None or not is_judged(result.file)]
+        # A lookup that git has never held can only be read as it is now.
+        lookups_now = {path: data for _, files in present for file in files for path, data in file.lookups}
+        earlier = self._read(unknown, lookups_now)
+        return others + [result for result in earlier if gate is None or not is_judged(result.file)]
+
+    def _is_same(self, file: File, content: _Committed) -> bool:
+        """Whether a committed content, with its committed lookups, is the one of a file in the work tree."""
+        for lookup, blob in zip(file.lookups, content.lookup_blobs, strict=False):
+            if blob and self.history.blob_id(lookup.data or b"") != blob:
+                return False
+        return self.history.blob_id(file.data) == content.blob
 
     def _is_own(self, levels: Mapping[str, str]) -> bool:
         """Whether a path spells no level that the stage lacks."""
         finders = self.stage.stage.layout.finders
         return all(finders[name](level) >= 0 for name, level in levels.items())
 
-    def _read(self, contents: Iterable[_Committed]) -> list[ResultFile]:
+    def _read(self, contents: Iterable[_Committed], uncommitted: Mapping[str, bytes | None] = {}) -> list[ResultFile]:
         own = []
         for content in contents:
             levels = levels_in_path(content.source, content.path)
             if levels is not None and self._is_own(levels):
                 own.append((content, levels))
-        data = self.git.blobs(content.blob for content, _ in own)
-        return [
-            ResultFile(content.source, File(content.path, levels, data.get(content.blob, b"")), content.commits)
-            for content, levels in own
-        ]
+        data = self.git.blobs(blob for content, _ in own for blob in (content.blob, *content.lookup_blobs) if blob)
+        results = []
+        for content, levels in own:
+            lookups = []
+            for lookup, blob in zip(content.source.lookups, content.lookup_blobs, strict=True):
+                path = lookup.path_for(content.path)
+                lookups.append(LookupFile(path, data.get(blob) if blob else uncommitted.get(path)))
+            file = File(content.path, levels, data.get(content.blob, b""), tuple(lookups))
+            results.append(ResultFile(content.source, file, content.commits))
+        return results
 
 
 def _with_old_copies(

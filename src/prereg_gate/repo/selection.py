@@ -14,7 +14,7 @@ from ..language.nodes import RuleError
 from ..protocol.factors import Grid
 from ..protocol.paths import Pattern, clean, command, places_in
 from ..protocol.stage import Protocol, Stage
-from .sources import matching_files
+from .sources import paths_of
 from .study import OutsideError, Study
 
 _LITTER = re.compile(r"(^|/)(\.DS_Store|Thumbs\.db|desktop\.ini|\.[^/]*\.sw[a-p]|\.nfs[0-9a-f]+|[^/]*~)$")
@@ -50,7 +50,7 @@ def files_matching(files: Listing, protocol: Protocol, text: str, but: Container
     """The files that a pattern binds. Caches, litter, evidence and the protocol's own results are never among them."""
     pattern = Pattern(text)
     sources = [source for stage in protocol.stages.values() for source in stage.sources]
-    results = [source.template for source in sources if source.template and not source.known]
+    results = [source for source in sources if not source.known]
     # A file's own name may hold a `*` or a `[`.
     base = text if pattern.base != text and files.is_file(text) else pattern.base
     for path in files.walk(base, enter=lambda folder: folder != "gates" and not folder.endswith(_CACHES)):
@@ -59,7 +59,7 @@ def files_matching(files: Listing, protocol: Protocol, text: str, but: Container
         if path == text:
             yield path
         elif pattern.matches(path) and not _LITTER.search(path):
-            is_result = any(template.match(path) is not None for template in results)
+            is_result = any(source.covers(path) for source in results)
             if not is_result:
                 yield path
 
@@ -139,7 +139,7 @@ def _add_known_sources(study: Study, stage: Stage, selection: Selection) -> None
     for source in stage.sources:
         if not source.known or source.template is None:
             continue
-        paths = [path for path, _ in matching_files(study, source)]
+        paths = paths_of(study, source)
         selection.bound.update(paths)
         if not paths:
             message = f"The known source `{source.template.text}` matches no file."

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
 
 from ..protocol.sources import Source, format_of
 from ..protocol.stage import Stage
-from ..records.reading import File, ruled_out
+from ..records.files import File, LookupFile
+from ..records.filtering import ruled_out
+from .digests import digest_of
 from .study import Study
 
 
@@ -21,7 +24,7 @@ def levels_in_path(source: Source, path: str) -> Mapping[str, str] | None:
     is_hidden = path.rpartition("/")[2].startswith((".", "~$"))
     if is_hidden and "/." not in f"/{template.text}":
         return None
-    if "*" in template.text and not format_of(path):
+    if not source.can_read(path) or any(lookup.path_for(path) == path for lookup in source.lookups):
         return None
     return levels
 
@@ -39,19 +42,44 @@ def matching_files(study: Study, source: Source) -> Iterator[tuple[str, Mapping[
             yield path, levels
 
 
+def paths_of(study: Study, source: Source) -> list[str]:
+    """The paths of a source's files, and of those of their lookups that are there."""
+    paths = [path for path, _ in matching_files(study, source)]
+    lookups = {lookup.path_for(path) for path in paths for lookup in source.lookups}
+    return paths + sorted(filter(study.is_file, lookups))
+
+
+def lookups_of(source: Source, path: str, read: Callable[[str], bytes | None]) -> tuple[LookupFile, ...]:
+    """The files that a source's lookups name for one of its files. `read` gives a content, or None."""
+    paths = [lookup.path_for(path) for lookup in source.lookups]
+    return tuple(LookupFile(lookup_path, read(lookup_path)) for lookup_path in paths)
+
+
 def read_source(study: Study, source: Source) -> list[File]:
     """The files of one source."""
+    read_lookup = cache(study.read)
     files = []
     for path, levels in matching_files(study, source):
         data = study.read(path)
         if data is not None:
-            files.append(File(path, levels, data))
+            files.append(File(path, levels, data, lookups_of(source, path, read_lookup) if source.lookups else ()))
     return files
 
 
 def read_sources(study: Study, stage: Stage) -> list[tuple[Source, list[File]]]:
     """Each of a stage's sources, with its files."""
     return [(source, read_source(study, source)) for source in stage.sources]
+
+
+def hashes_of(files: Iterable[File]) -> dict[str, str]:
+    """The hash of each file, and of each of their lookups that is there, by its path."""
+    hashes = {}
+    for file in files:
+        hashes[file.path] = digest_of(file.data).sha
+        for path, data in file.lookups:
+            if data is not None and path not in hashes:
+                hashes[path] = digest_of(data).sha
+    return hashes
 
 
 def near_misses(study: Study, stage: Stage) -> list[str]:
@@ -62,5 +90,5 @@ def near_misses(study: Study, stage: Stage) -> list[str]:
     for template in templates:
         folder = template.base if template.depth else template.base.rpartition("/")[0]
         nearby.update(study.walk(folder, max(template.depth, 1), _is_outside_gates))
-    unmatched = [path for path in nearby if all(template.match(path) is None for template in templates)]
+    unmatched = [path for path in nearby if not any(source.covers(path) for source in stage.sources)]
     return sorted(path for path in unmatched if format_of(path) in formats)

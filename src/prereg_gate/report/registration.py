@@ -117,10 +117,25 @@ def _origin(stage: Stage) -> Iterator[Field]:
 
 def _source(source: Source, path: str) -> str:
     text = f"Imported from {name(path)}"
-    if source.rows:
-        text += f", at {name(source.rows)}"
+    if source.opening.sheet:
+        text += f", sheet {name(source.opening.sheet)}"
+    if source.opening.rows:
+        text += f", at {name(source.opening.rows)}"
+    for own_name, column in source.columns.items():
+        text += f", with {name(own_name)} from {name(column)}"
+    for lookup in source.lookups:
+        text += f", with the columns of {name(lookup.path)}"
+        if lookup.is_beside:
+            text += " beside each file"
+        if lookup.on:
+            text += f" by {' and '.join(map(name, lookup.on))}"
     if source.where:
         text += f", where {Words().clause(source.where)}"
+    if source.take and source.take.column:
+        extreme = "highest" if source.take.highest else "lowest"
+        text += f". Of a file's rows for a record, the one with the {extreme} {name(source.take.column)} counts"
+    elif source.take:
+        text += ". Of a file's rows for a record, the last counts"
     if source.known:
         text += ". This baseline is known before the freeze"
     return f"{text}."

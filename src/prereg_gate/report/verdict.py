@@ -108,7 +108,8 @@ def decision(result: Result, rules: Rules | None = None) -> Iterator[Block]:
     if result.accepted_alpha:
         warning = f"The stage accepts a chance of {result.accepted_alpha:g} that a check passes falsely (alpha)."
         yield Paragraph(Span(warning, "warn"))
-    if result.rows:
+    # With none left out, the headline's number of records says it all.
+    if result.rows and result.rows.left_out:
         yield Paragraph(message(row_summary(result.rows)))
 
 

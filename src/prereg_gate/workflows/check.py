@@ -77,11 +77,13 @@ def require_idle(workspace: Workspace, stage: StageEvidence) -> None:
 def judge(workspace: Workspace, state: State, stage: StageEvidence) -> Judgement:
     """Builds a stage's gate, and has the verifier look at it as the audit later will."""
     records = _records(workspace, state, stage)
-    result = stage.derive(records.columns)
+    result = stage.derive(records.columns, records.rows)
     facts = state.facts
     if not stage.maker.stage.runs:
         cells = {name: to_cells(column) for name, column in records.columns.items()}
-        values = Values.model_construct(format=kinds.VALUES.format, code_changed=records.code_changed, values=cells)
+        values = Values.model_construct(
+            format=kinds.VALUES.format, code_changed=records.code_changed, rows=records.rows, values=cells
+        )
         facts = facts.adding({kinds.VALUES.path(*stage.ref): values})
 
     gate = _gate(facts, facts.evidence.stages[stage.ref], result, records.sources)

@@ -49,7 +49,7 @@ def _further_faults(workspace: Workspace, protocol: Protocol) -> tuple[Selection
     for stage in protocol.stages.values():
         try:
             for source in stage.sources:
-                workspace.study.real(source.template.base if source.template else ".")
+                workspace.study.following_links().real(source.template.base if source.template else ".")
             if stage.schema is not None:
                 Schema(stage.schema).problem({})
             _read_baselines(workspace, stage)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ..engine.accounting import count_rows
+from ..engine.result import RowCounts
 from ..errors import NotNowError, ViolationError, listed
 from ..evidence.stages import StageEvidence
 from ..evidence.study import StudyEvidence
@@ -13,8 +15,7 @@ from ..protocol.stage import Ref, Stage
 from ..records.importing import designs, find_metrics, import_records
 from ..records.row_checks import refuse_other_candidate
 from ..records.stage_arrays import narrowed
-from ..repo.digests import digest_of
-from ..repo.sources import near_misses, read_sources
+from ..repo.sources import hashes_of, near_misses, read_sources
 from ..verifier.state import State
 from .workspace import Workspace
 
@@ -26,11 +27,13 @@ class Records(NamedTuple):
     sources: dict[str, str]
     """The hash of each of the user's files that held some."""
     code_changed: list[str]
+    rows: RowCounts | None = None
+    """What became of the rows, where they were read from files just now."""
 
 
 def import_anew(workspace: Workspace, state: State, stage: StageEvidence) -> Records:
     """From the user's files, as the verifier has just seen them."""
-    sources = state.facts.results[stage.ref].present or read_sources(workspace.study, stage.stage)
+    sources = state.facts.results[stage.ref].present or read_sources(workspace.study.following_links(), stage.stage)
     arrays = import_records(stage.stage, sources, _other_designs(state.evidence, stage.ref))
     columns = arrays.columns()
     refuse_other_candidate(arrays, stage.parameters)
@@ -40,8 +43,8 @@ def import_anew(workspace: Workspace, state: State, stage: StageEvidence) -> Rec
     if not arrays.is_complete:
         idle = [file.path for file in files if file.path not in used]
         arrays.require_complete(_where_to_add(workspace, stage.stage, idle))
-    hashes = {file.path: digest_of(file.data).sha for file in files if file.path in used}
-    return Records(columns, hashes, workspace.code_watch(state, stage.locked).changed())
+    hashes = hashes_of(file for file in files if file.path in used)
+    return Records(columns, hashes, workspace.code_watch(state, stage.locked).changed(), count_rows(arrays))
 
 
 def _other_designs(evidence: StudyEvidence, ref: Ref) -> list[Grid]:
@@ -61,7 +64,7 @@ def _where_to_add(workspace: Workspace, stage: Stage, idle: list[str]) -> str:
     remedy = f"Add them to {paths}, then run `gate check {stage.ref}` again."
     if idle:
         remedy += f" {listed(idle, 3)}: no row is this stage's, by its levels or by `where`."
-    near = near_misses(workspace.study, stage)
+    near = near_misses(workspace.study.following_links(), stage)
     if near:
         remedy += f" These files are there, under other names: {listed(near, 3)}."
     return remedy
@@ -78,10 +81,10 @@ def import_again(workspace: Workspace, stage: StageEvidence) -> Records:
 
     sources = []
     hashes = {}
-    for source, files in read_sources(workspace.study, maker.stage):
+    for source, files in read_sources(workspace.study.following_links(), maker.stage):
         files = [file for file in files if file.path in judged]
         sources.append((source, files))
-        hashes.update({file.path: digest_of(file.data).sha for file in files})
+        hashes.update(hashes_of(files))
     # Stops: a second look that is really at other results.
     different = [path for path, sha in judged.items() if hashes.get(path) != sha]
     if different:

@@ -19,8 +19,9 @@ from ..language.values import Value
 from ..protocol.factors import as_number, has_only_numbers
 from ..protocol.sources import Source, format_of
 from ..protocol.stage import Ref, Stage
+from ..records.files import File, LookupFile
+from ..records.filtering import ruled_out
 from ..records.importing import import_records, levels_in, pick_records, pick_rows
-from ..records.reading import File, ruled_out
 from ..repo.facts import Reach
 from ..repo.study import write_whole
 from .workspace import Workspace
@@ -112,13 +113,13 @@ def from_files(workspace: Workspace, stage: Stage, paths: Sequence[Path], at: Ma
     """Reads pilot files, on the levels that they hold or on those of `at`."""
     planned = [other.layout for other in workspace.protocol(stage.ref.protocol).stages.values()]
     for _ in range(2):  # rows can be numbered only once the other factors' levels are known
-        levels = {**levels_in(stage, _sorted_into_sources(stage, paths)), **at}
+        levels = {**levels_in(stage, _sorted_into_sources(workspace, stage, paths)), **at}
         if not all(levels.values()):
             remedy = "Check `where`, and that levels are spelt as the protocol's are."
             raise InvalidError("invalid-record", "The pilot files hold no row of this stage.", remedy)
         stage = on_levels(workspace, stage.ref, levels)
 
-    sources = _sorted_into_sources(stage, paths)
+    sources = _sorted_into_sources(workspace, stage, paths)
     try:
         arrays = pick_records(stage, sources) if at else import_records(stage, sources, planned)
     except ViolationError as error:  # in a pilot, nothing is violated yet
@@ -129,26 +130,50 @@ def from_files(workspace: Workspace, stage: Stage, paths: Sequence[Path], at: Ma
     return Pilot(stage, columns)
 
 
-def _files_in(paths: Sequence[Path]) -> Iterator[Path]:
-    """The files that were named, and those of a known format in the folders that were."""
+def _files_in(paths: Sequence[Path], sources: Sequence[Source]) -> Iterator[Path]:
+    """The files that were named, and those that look like results in the folders that were."""
     for path in paths:
         if path.is_dir():
-            yield from (file for file in sorted(path.rglob("*.*")) if file.is_file() and format_of(file.name))
+            yield from (file for file in sorted(path.rglob("*")) if file.is_file() and _is_result(file, sources))
         else:
             yield path
 
 
-def _sorted_into_sources(stage: Stage, paths: Sequence[Path]) -> list[tuple[Source, list[File]]]:
+def _is_result(file: Path, sources: Sequence[Source]) -> bool:
+    """Whether a file is named as a source's are, or has the format of one. Settings and lookups lie there too."""
+    if any(file.name == Path(lookup.path).name for source in sources for lookup in source.lookups):
+        return False
+    templates = [source.template for source in sources if source.template]
+    for source, template in zip(sources, templates, strict=True):
+        if template.match_ending(file.resolve().parts) is not None and source.can_read(file.name):
+            return True
+    own_formats = {format_of(template.text) for template in templates}
+    return format_of(file.name) in {"json", "jsonl", "csv", "parquet", *own_formats} - {None}
+
+
+def _pilot_file(workspace: Workspace, source: Source, path: Path, levels: Mapping[str, str]) -> File:
+    """Reads a pilot file. A lookup's `path` is the file of that name beside it, or else the study's."""
+    lookups = []
+    for lookup in source.lookups:
+        places = [path.parent / lookup.path]
+        if not lookup.is_beside:
+            places = [path.parent / Path(lookup.path).name, workspace.study.root / lookup.path]
+        place = next(filter(Path.is_file, places), None)
+        lookups.append(LookupFile(str(place or places[-1]), place.read_bytes() if place else None))
+    return File(str(path), levels, path.read_bytes(), tuple(lookups))
+
+
+def _sorted_into_sources(workspace: Workspace, stage: Stage, paths: Sequence[Path]) -> list[tuple[Source, list[File]]]:
     """A pilot file is read as the source whose path it ends like; failing that, its rows must hold every factor."""
     pathless = replace(stage.sources[0], template=None, fixed={}) if stage.sources else Source()
     files: dict[Source, list[File]] = {source: [] for source in (*stage.sources, pathless)}
-    for path in _files_in(paths):
+    for path in _files_in(paths, stage.sources):
         for source in files:
             levels = source.template.match_ending(path.resolve().parts) if source.template else {}
             if levels is None:
                 continue
             if not ruled_out(source, levels):
-                files[source].append(File(str(path), levels, path.read_bytes()))
+                files[source].append(_pilot_file(workspace, source, path, levels))
             break
     return list(files.items())
 

@@ -165,13 +165,13 @@ class Workspace:
     def code_watch(self, state: State, locked: LockedProtocol, git: Git | None = None) -> CodeWatch:
         """Watches the tracked files that a protocol does not bind. Results are not code."""
         stages = state.evidence.stages.values()
-        templates = [(stage.ref.protocol, source.template) for stage in stages for source in stage.stage.sources]
+        sources = [(stage.ref.protocol, source) for stage in stages for source in stage.stage.sources]
         judged = {path for stage in stages if stage.gate for path in stage.gate.sources}
 
         def is_exempt(path: str, is_new: bool) -> bool:
             if path in locked.lock.bindings:
                 return True
-            owners = {owner for owner, template in templates if template and template.match(path) is not None}
+            owners = {owner for owner, source in sources if source.covers(path)}
             # Stops: excusing an edit by having another protocol call the file a source.
             return bool(owners) and (locked.id in owners or is_new or path in judged)
 

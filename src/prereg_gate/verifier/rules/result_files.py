@@ -157,10 +157,10 @@ def known_sources_are_bound(facts: Facts) -> Iterator[Finding]:
         known = [source.template for source in stage.stage.sources if source.known and source.template]
         if not known or stage.gate is None:
             continue
-        predicted = [source.template for source in stage.stage.sources if not source.known and source.template]
+        predicted = [source for source in stage.stage.sources if not source.known]
         unbound = []
         for path in stage.gate.sources.keys() - stage.locked.lock.bindings.keys():
-            if all(template.match(path) is None for template in predicted):
+            if not any(source.covers(path) for source in predicted):
                 unbound.append(path)
         if unbound:
             message = f"{listed(sorted(unbound), 3)} is a known baseline, but was not there at the freeze."

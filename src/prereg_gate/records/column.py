@@ -1,0 +1,132 @@
+"""A column of cells as a file holds them, and what can be done with one without knowing what the cells mean."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from ..stats.ties import Indices, Truths
+
+ABSENT: Any = object()
+"""The cell of a row that does not have the key."""
+
+
+class Coded:
+    """A column as a list of cells, and for each row which of them it has. A cell may be listed twice, or unused.
+
+    A long column mostly has few different cells, so work on it takes one step for each of those, not for each row.
+    """
+
+    __slots__ = ("distinct", "which")
+
+    def __init__(self, distinct: list[Any], which: NDArray[Any]) -> None:
+        self.distinct = distinct
+        self.which = which
+
+    def __len__(self) -> int:
+        return len(self.which)
+
+    def __getitem__(self, row: int) -> Any:
+        return self.distinct[self.which[row]]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.distinct.__getitem__, self.which.tolist())
+
+    def first_row_with(self, index: int) -> int:
+        """Returns the first row that has the cell at this index of the list."""
+        return int((self.which == index).argmax())
+
+
+Cells = Sequence[Any] | Coded
+
+
+def repeated(cell: Any, size: int) -> Coded:
+    """Returns a column that has one cell in every row."""
+    return Coded([cell], np.zeros(size, dtype=np.int8))
+
+
+def coded(cells: Cells) -> Coded:
+    """Returns a column in coded form, with no cell listed that no row has."""
+    if isinstance(cells, Coded):
+        is_used = np.zeros(len(cells.distinct), dtype=bool)
+        is_used[cells.which] = True
+        if is_used.all():
+            return cells
+        used = [cells.distinct[index] for index in np.flatnonzero(is_used).tolist()]
+        return Coded(used, (is_used.cumsum() - 1)[cells.which])
+    kinds = set(map(type, cells))
+    # Other kinds cannot be keys, or would be taken for each other, as True and 1 would.
+    if not kinds <= {str, int, type(None), type(ABSENT)}:
+        return Coded(list(cells), np.arange(len(cells)))
+    index_of = {cell: index for index, cell in enumerate(dict.fromkeys(cells))}
+    return Coded(list(index_of), np.fromiter(map(index_of.__getitem__, cells), np.intp, len(cells)))
+
+
+def picked(cells: Cells, rows: Indices) -> Cells:
+    """Returns the cells of some rows."""
+    if isinstance(cells, Coded):
+        return Coded(cells.distinct, cells.which[rows])
+    return [cells[row] for row in rows.tolist()]
+
+
+def joined(pieces: Sequence[Cells]) -> Cells:
+    """Returns several columns as one, end to end."""
+    if len(pieces) == 1:
+        return pieces[0]
+    coded_pieces = [piece for piece in pieces if isinstance(piece, Coded)]
+    if not pieces or len(coded_pieces) < len(pieces):
+        return list(chain.from_iterable(pieces))
+    distinct: list[Any] = []
+    offsets = []
+    for piece in coded_pieces:
+        offsets.append(len(distinct))
+        distinct += piece.distinct
+    which = np.repeat(offsets, [len(piece) for piece in pieces])
+    which += np.concatenate([piece.which for piece in coded_pieces])
+    return Coded(distinct, which)
+
+
+def replaced(cells: Cells, where: Truths, others: Cells) -> Cells:
+    """Returns a column that has the cell of `others` in the rows where `where` is true."""
+    if not where.any():
+        return cells
+    if where.all():
+        return others
+    rows = np.arange(len(cells)) + len(cells) * where
+    return picked(joined([coded(cells), coded(others)]), rows)
+
+
+def for_each_row(cells: Cells, function: Callable[[Any], Any], dtype: DTypeLike) -> NDArray[Any]:
+    """Returns what a function makes of each row's cell."""
+    column = coded(cells)
+    results: NDArray[Any] = np.fromiter(map(function, column.distinct), dtype, len(column.distinct))
+    return np.take(results, column.which)
+
+
+def are_absent(cells: Cells) -> Truths:
+    """Whether each row lacks the key."""
+    return for_each_row(cells, lambda cell: cell is ABSENT, bool)
+
+
+def are_empty(cells: Cells) -> Truths:
+    """Whether each row lacks the key, or has nothing written there. A written null or NaN is something."""
+    return for_each_row(cells, lambda cell: cell is ABSENT or (isinstance(cell, str) and not cell.strip()), bool)
+
+
+def numbered_by(cells: Cells, key: Callable[[Any], Hashable]) -> Indices:
+    """Gives each row a number from 0, which is the same just where the keys of the cells are."""
+    numbers: dict[Hashable, int] = {}
+    return for_each_row(cells, lambda cell: numbers.setdefault(key(cell), len(numbers)), np.intp)
+
+
+def groups_of(columns: Iterable[Indices], size: int) -> Indices:
+    """Gives each row a number from 0, which is the same just where all these columns of numbers from 0 agree."""
+    groups = np.zeros(size, dtype=np.intp)
+    for column in columns:
+        # Numbering them again at each step keeps the products small.
+        _, groups = np.unique(groups * (column.max(initial=0) + 1) + column, return_inverse=True)
+    return groups
