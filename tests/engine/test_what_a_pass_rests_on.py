@@ -151,3 +151,12 @@ def test_power_models_an_effect_that_all_units_share():
     assert chance(four, from_pilot(four, four, pilot)).power == 1
     other_levels = planned(range(4, 8))
     assert 0.6 < chance(other_levels, from_pilot(other_levels, four, pilot)).power < 0.8
+
+
+@pytest.mark.parametrize("cell, bound, method", [("true", 0.05**0.1, "clopper-pearson"), ("1.0", 1, "t")])
+def test_how_a_metric_was_written_is_kept_for_the_audit(lab, cell, bound, method):
+    records = "seed,ok\n" + "".join(f"{seed},{cell}\n" for seed in range(10))
+    lab.freeze(text_of(s=stage("lower(ok) > 0.5", {"seed": range(10)}))).put({"r.csv": records})
+    check = lab.gate("check", "s")["checks"]["c"]
+    assert (check["observed"], check["statistics"][0]["method"]) == (pytest.approx(bound), method)
+    assert lab.gate("audit")["ok"]
