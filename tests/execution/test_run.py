@@ -160,24 +160,27 @@ def test_a_kill_loses_no_finished_record(frozen, probe):
     assert disclosed(frozen.gate("check", "pilot")) == {"retried"}
 
 
-def test_a_bound_file_edited_during_a_run_voids_that_run(frozen):
-    hook = "open('code/train.py', 'a').write('# tuned')"
+@pytest.mark.parametrize("in_work_tree", [False, True])
+def test_a_bound_file_edited_during_a_run_voids_that_run(frozen, in_work_tree):
+    path = frozen / "code/train.py" if in_work_tree else "code/train.py"
+    hook = f"open('{path}', 'a').write('# tuned')"
     assert frozen.refusal("run", "pilot", "-j1", status=3, HOOK=hook) == "binding-changed"
     assert attempts(frozen) == [("failed", "a bound file changed during the run")] and not records(frozen)
     frozen.git("restore", "code/train.py")
     assert disclosed(frozen.judge("pilot")) == {"retried"}
 
 
-def test_unbound_code_edited_during_a_run_is_disclosed(lab):
+def test_unbound_code_edited_during_a_run_reaches_no_other_run(lab):
     lab.freeze(files={"library.py": "rate = 1\n"})
-    lab.gate("run", "pilot", "-j1", HOOK="seed == 2 and pathlib.Path('library.py').write_text('rate = 2\\n')")
-    assert [record["provenance"]["code_changed"] for record in records(lab)] == [[], ["library.py"]]
-    assert disclosed(lab.gate("check", "pilot")) == {"code-changed"}
+    hook = "assert open('library.py').read() == 'rate = 1\\n'; pathlib.Path('library.py').write_text('rate = 2')"
+    lab.gate("run", "pilot", "-j1", HOOK=hook)
+    assert [record["provenance"]["code_changed"] for record in records(lab)] == [[], []]
+    assert disclosed(lab.gate("check", "pilot")) == set()
 
 
-def test_uncommitted_work_keeps_the_stage_shut(frozen):
-    assert frozen.put({"README.md": "Edited.\n"}).refusal("run", "pilot", status=4) == "uncommitted-work"
-    assert not (frozen / "gates/a/pilot").exists()
+def test_uncommitted_work_neither_stops_a_run_nor_is_committed(frozen):
+    assert frozen.put({"README.md": "Edited.\n"}).gate("run", "pilot")["recorded"] == 2
+    assert frozen.git("status", "--porcelain") == "M README.md"
 
 
 def test_single_runs_go_side_by_side_and_survive_git_clean(frozen, probe):

@@ -3,7 +3,10 @@
 import csv
 import io
 import json
+import os
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -84,7 +87,13 @@ def judged(protocol, stage, earlier=None, **metrics):
 
 
 def test_every_recipe_is_run_and_none_draws_a_warning():
-    assert set(RECIPES) == {*ONE_STAGE, *FILES, "Choose, then confirm", "Calibrate, then sweep"}
+    assert set(RECIPES) == {
+        *ONE_STAGE,
+        *FILES,
+        "A training script as it is",
+        "Choose, then confirm",
+        "Calibrate, then sweep",
+    }
     for protocol in map(load_text, RECIPES.values()):
         assert not [*admission_faults(protocol), *lint.warnings(protocol)]
 
@@ -130,3 +139,25 @@ def test_the_capacity_example_fails_when_nothing_arrives():
     protocol = load_text(protocol_in(page("capacity")))
     result = judged(protocol, "load", arrived=[1, 0, 0, 0], minutes=[10, 1, 1, 1], log_complete=True)
     assert (result.verdict, result.checks["city"].observed) == ("fail", 0)
+
+
+SCRIPT = """\
+import json, os, pathlib, sys, model
+given = dict(word.split("=") for word in sys.argv[1:])
+folder = pathlib.Path(given["hydra.run.dir"])
+folder.mkdir(parents=True)
+pathlib.Path(__file__).with_name(folder.name + ".ckpt").write_text("simulated")
+score = float(open("data/base").read()) + (given["arm"] == "new") * model.GAIN * float(given["lr"])
+(folder / "metrics.json").write_text(json.dumps({"score": score}))
+"""
+
+
+def test_a_training_script_as_it_is(lab, tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
+    (packages,) = tmp_path.glob("env/lib/*/site-packages")
+    (packages / "editable.pth").write_text(f"{lab / 'src'}\n")
+    files = {"scripts/train.py": SCRIPT, "src/model.py": "GAIN = 2", "data/base": "0.5"}
+    lab.freeze(RECIPES["A training script as it is"], files=files | {".gitignore": "data/\noutputs/\n*.ckpt\n"})
+    gate = lab.put({"src/model.py": "GAIN = 9"}).judge("main", PATH=f"{tmp_path / 'env/bin'}:{os.environ['PATH']}")
+    assert gate["checks"]["better"]["statistics"][0]["estimate"] == pytest.approx(0.06)
+    assert len([*lab.path.glob("scripts/*.ckpt"), *lab.path.glob("outputs/*/metrics.json")]) == 12

@@ -219,6 +219,18 @@ def test_jobs_refuse_an_edited_work_tree(frozen, probe):
     assert not attempts(frozen)
 
 
+def test_jobs_that_start_together_each_see_the_freeze_while_work_goes_on(lab):
+    hook = "metrics['seen'] = open('notes').read(); open('notes', 'a').write(str(seed))"
+    lab.freeze(RUN.replace('"1..2"', '"1..4"'), files={"notes": "frozen"}).gate(*PAUSED, HOOK=hook)
+    lab.save({"notes": "committed"}).put({"notes": "not committed"})
+    resume()
+    assert "are kept in" in lab.text(*ON_SLURM)
+    assert [record["metrics"]["seen"] for record in records(lab)] == ["frozen"] * 4
+    written = sorted(path.read_text() for path in lab.path.glob(".git/gate/logs/*/*.files/notes"))
+    assert written == [f"frozen{seed}" for seed in range(1, 5)]
+    assert not disclosed(lab.gate("check", "pilot"))
+
+
 def test_a_failure_costs_an_attempt_and_calls_off_the_queue(frozen, probe):
     hook = probe.hook(fail=[1])
     error = frozen.gate(*ON_SLURM, "--jobs", "1", status=4, HOOK=hook)["error"]

@@ -65,8 +65,9 @@ def test_a_poisoned_bytecode_cache(lab, tmp_path):
 def test_unbound_code_that_changes_on_the_quiet(lab, how):
     lab.freeze(files={"lib/model.py": "A = 1\n"}).put({"lib/model.py": "A = 2\n"})
     lab.git("update-index", "--skip-worktree", "lib/model.py") if how == "hidden" else scrub(lab)
-    assert "lib/model.py" in json.dumps(lab.judge("pilot")["disclosures"])
-    assert "code-changed" in lab.gate("audit", "--require", "pilot", status=4)["unmet"][0]
+    hook = "metrics['acc'] = 0.4 * int(open('lib/model.py').read()[4])"
+    assert lab.judge("pilot", status=1, HOOK=hook)["checks"]["floor"]["observed"] == 0.4
+    assert "has not passed" in lab.gate("audit", "--require", "pilot", status=4)["unmet"][0]
 
 
 @pytest.mark.parametrize(

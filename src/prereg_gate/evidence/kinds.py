@@ -45,7 +45,7 @@ class Kind(NamedTuple, Generic[M]):
 _WHO_AND_WHEN = ("time", "commit", "tool")
 
 LOCK = Kind("lock", 2, "lock", models.Lock, "protocol", witnessed=True, hints=_WHO_AND_WHEN)
-CODE = Kind("code", 1, "code", models.TrackedFiles, "protocol")
+CODE = Kind("code", 2, "code", models.TrackedFiles, "protocol")
 WITHDRAWAL = Kind("withdrawal", 1, "withdrawal", models.Withdrawal, "nothing", witnessed=True)
 NOTE = Kind("note", 1, "notes/{name}", models.Note, "nothing", witnessed=True, needs_lock=False)
 REHEARSAL = Kind("rehearsal", 1, "rehearsals/{name}", models.Rehearsal, "nothing", witnessed=True, needs_lock=False)

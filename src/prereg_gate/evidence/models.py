@@ -66,7 +66,12 @@ class TrackedFiles(Stored):
     """The tracked files at the freeze, by their paths from the repository's root."""
 
     format: str
-    files: dict[str, str] = Field(description="Git's id of each file's content.")
+    files: dict[str, str] = Field(description="Git's id of each file's content. Version 1 leaves out documents.")
+    modes: dict[str, str] = Field(default={}, description="Git's mode of each file, where that is not 100644.")
+    raw_names: dict[str, str] = Field(default={}, description="Each name that is not UTF-8, in hexadecimal.")
+    empty_submodules: list[str] = Field(default=[], description="Those that were not fetched.")
+    filtered: dict[str, str] = Field(default={}, description="The SHA-256 of each file that git stores filtered.")
+    ignored_code: dict[str, str] | None = Field(default=None, description="Its SHA-256, within bound folders.")
 
 
 class Opening(Stored):
@@ -79,6 +84,13 @@ class Opening(Stored):
     commit: str
     lock: Sha256
     seen: Seen
+
+
+class Software(Stored):
+    """The versions of the Python that a run started, and of its installed packages."""
+
+    python: str
+    packages: dict[str, str]
 
 
 class Provenance(Stored):
@@ -96,7 +108,9 @@ class Provenance(Stored):
     attempt: str
     time: str
     seconds: float
-    code_changed: list[str] = Field(description="Tracked files that differed from the freeze during the run.")
+    code_changed: list[str] = Field(description="Files that the run did not have as they were at the freeze.")
+    visible: list[str] = Field([], description="Ignored paths that the run could read, and that are not bound.")
+    software: Software | None = Field(None, description="Only in the record of the stage's first run.")
 
 
 class Record(Stored):

@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 import time
 from contextlib import suppress
-from pathlib import Path
-from typing import Any
+from typing import NoReturn
 
 from ..evidence import kinds
 from ..evidence.custody import Custody
@@ -15,13 +14,14 @@ from ..evidence.models import TOOL, Attempt, Provenance, Record
 from ..evidence.stages import StageEvidence
 from ..repo.bound import observe
 from ..repo.clock import now
-from ..repo.git import Git
 from ..repo.trees import WorkTree
-from ..repo.worktree import CodeWatch
+from ..verifier.facts import BoundFiles
 from ..verifier.refusals import refuse_violations
 from ..verifier.rules.bound_files import accusations
+from .launcher import Launcher
 from .pool import Failure
-from .process import Launcher, RunError
+from .process import RunError
+from .snapshots import BoundEditError, Outcome, Snapshots
 from .spool import Spool
 from .tickets import Ticket, names_in
 
@@ -29,27 +29,28 @@ from .tickets import Ticket, names_in
 class Maker:
     """Makes the records of one open stage, and leaves them in its spool."""
 
-    def __init__(self, git: Git, evidence: StageEvidence, custody: Custody, commit: str, watch: CodeWatch) -> None:
-        self.git = git
+    def __init__(self, snapshots: Snapshots, evidence: StageEvidence, custody: Custody, commit: str) -> None:
+        self.git = snapshots.git
+        self.snapshots = snapshots
         self.evidence = evidence
         self.stage = evidence.stage
-        self.spool = Spool(git, evidence.stamp["opening"])
-        self.launcher = Launcher(self.stage, git.study.root, evidence.parameters)
+        self.spool = Spool(self.git, evidence.stamp["opening"])
+        self.launcher = Launcher(self.stage, snapshots, evidence.parameters)
         self.made: list[int] = []
         self.ticket: Ticket | None = None
         """Of the Slurm job that this process is."""
         self._custody = custody
         self._commit = commit
-        self._watch = watch
 
     def prepare(self) -> None:
         """Makes sure that a run can start, before any attempt is spent."""
-        self.launcher.require_program()
+        self.launcher.prepare()
         self.spool.logs.mkdir(parents=True, exist_ok=True)
-        # Stops: planting bytecode, which Python would run in place of a bound module.
-        modules = [path for path in self.evidence.locked.lock.bindings if path.endswith(".py")]
-        for folder in {path.rpartition("/")[0] or "." for path in modules}:
-            for cache in Path(self.git.study.real(f"{folder}/__pycache__")).glob("*.pyc"):
+        # Stops: planting bytecode beside code that git does not hold, which runs see in the work tree.
+        places = list(self.snapshots.visible.code_places.values())
+        places += [self.git.study.root / path for path in self.evidence.locked.lock.untracked if path.endswith(".py")]
+        for folder in {place.parent for place in places}:
+            for cache in folder.glob("__pycache__/*.pyc"):
                 cache.unlink(missing_ok=True)
 
     def has_record(self, run: int) -> bool:
@@ -90,7 +91,6 @@ class Maker:
 
     def _attempt(self, run: int) -> Failure | None:
         began = time.monotonic()
-        changed_before = self._watch.changed()
         # Stops: killing a run that looks bad. The start is on disk first, and only a record replaces it.
         start = Attempt(
             format=kinds.ATTEMPT.format,
@@ -104,14 +104,16 @@ class Maker:
         self._note(start)
         log = self.spool.logs / f"{run:04}-{start.id}.log"
         try:
-            metrics = self.launcher.execute(run, log)
+            outcome = self.launcher.execute(run, log)
+        except BoundEditError as error:
+            self._refuse_edit(start, BoundFiles(changed=error.paths))
         except RunError as error:
-            outcome = "interrupted" if error.interrupted else "failed"
-            self._note(start.model_copy(update={"outcome": outcome, "reason": error.reason}))
+            ending = "interrupted" if error.interrupted else "failed"
+            self._note(start.model_copy(update={"outcome": ending, "reason": error.reason}))
             return Failure(run, error, log)
         self._require_bound_files(start)
 
-        record = self._record(start, metrics, time.monotonic() - began, {*changed_before, *self._watch.changed()})
+        record = self._record(start, outcome, time.monotonic() - began)
         self.spool.put(kinds.record_path(self.stage, run), encode(record), durable=True)
         self.spool.path(kinds.attempt_path(self.stage.ref, run, start.id)).unlink(missing_ok=True)
         self.made.append(run)
@@ -121,16 +123,18 @@ class Maker:
         self.spool.put(kinds.attempt_path(self.stage.ref, attempt.run, attempt.id), encode(attempt))
 
     def _require_bound_files(self, start: Attempt) -> None:
-        """Stops: editing a bound file once `gate` has looked, or having the run do it."""
-        locked = self.evidence.locked
-        bound = observe(WorkTree(self.git.study.root), locked, everything=True)
+        """Stops: editing a bound file once `gate` has looked. Runs read bound data in the work tree itself."""
+        bound = observe(WorkTree(self.git.study.root), self.evidence.locked, everything=True)
         if not bound.intact:
-            self._note(start.model_copy(update={"outcome": "failed", "reason": "a bound file changed during the run"}))
-            bound = bound._replace(missing=[*bound.missing, *bound.absent])
-            breaches = accusations(locked, bound, [self.stage.name], self._custody)
-            refuse_violations([breach.as_violation() for breach in breaches])
+            self._refuse_edit(start, bound._replace(missing=[*bound.missing, *bound.absent]))
 
-    def _record(self, start: Attempt, metrics: dict[str, Any], seconds: float, code_changed: set[str]) -> Record:
+    def _refuse_edit(self, start: Attempt, bound: BoundFiles) -> NoReturn:
+        self._note(start.model_copy(update={"outcome": "failed", "reason": "a bound file changed during the run"}))
+        breaches = accusations(self.evidence.locked, bound, [self.stage.name], self._custody)
+        refuse_violations([breach.as_violation() for breach in breaches])
+        raise AssertionError("every change of a bound file is a violation")
+
+    def _record(self, start: Attempt, outcome: Outcome, seconds: float) -> Record:
         provenance = Provenance(
             format=kinds.RECORD.format,
             **self.evidence.stamp,
@@ -141,7 +145,10 @@ class Maker:
             attempt=start.id,
             time=start.time,
             seconds=round(seconds, 3),
-            code_changed=sorted(code_changed),
+            code_changed=outcome.code_changed,
+            visible=outcome.visible,
+            software=outcome.software,
         )
         factors = self.stage.plan[start.run]
-        return Record(factors=factors, seeds=self.stage.seeds_of(factors), metrics=metrics, provenance=provenance)
+        seeds = self.stage.seeds_of(factors)
+        return Record(factors=factors, seeds=seeds, metrics=outcome.metrics, provenance=provenance)

@@ -11,8 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..errors import listed
 from ..protocol.factors import label
-from .process import Launcher, RunError, last_lines
+from .launcher import Launcher
+from .process import RunError, last_lines
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,9 @@ class Failure:
             lines.append(log_end)
             if name_log:
                 lines.append(f"  Its log: {self.log}")
+        hidden = launcher.snapshots.visible.hidden_names(log_end)
+        if hidden and not self.error.interrupted:
+            lines.append(f"  It ran in a snapshot, which lacks these untracked or later files: {listed(hidden, 5)}.")
         return "\n".join(lines)
 
 
@@ -91,7 +96,7 @@ def run_unrecorded(
     def make_run(run: int) -> Failure | None:
         log = logs / f"{run:04}.log"
         try:
-            metrics[run] = launcher.execute(run, log)
+            metrics[run] = launcher.execute(run, log).metrics
         except RunError as error:
             return Failure(run, error, log)
         return None

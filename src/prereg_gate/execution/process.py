@@ -1,35 +1,25 @@
-"""Makes one run as a process, and reads its metrics. Stages, rehearsals and reruns all go through `Launcher.execute`.
-
-A run reads its factors, seeds and parameters from the JSON file that GATE_INPUT names, and writes one JSON object of
-metrics to the file that GATE_OUTPUT names.
-"""
+"""Starts and stops the processes of runs, and reads the metrics that they write."""
 
 from __future__ import annotations
 
 import json
 import os
-import shutil
 import signal
 import subprocess
-import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ..environment import CALLER_ENVIRONMENT
-from ..errors import InvalidError, NotNowError
-from ..protocol.paths import command
-from ..protocol.stage import Stage
-from ..records.cells import ABSENT, CellError, to_value
+from ..errors import InvalidError
 from ..records.documents import parse_json
-from ..records.objects import lookup
-from ..records.schema import Schema, replacing_unknown
 
 GRACE = 3.0  # seconds between asking a run to stop and killing it
 ECHO = 0.3  # seconds in which a signal that reached a run may yet reach `gate`
+LINGER = 1.0  # seconds for which a run's own children may outlast it
+MAX_OUTPUT = 1_000_000  # bytes of metrics
 MAX_DEPTH = 50  # levels of nesting in a run's metrics, so that every later reader can take the record
 _LOG_END = 4000  # bytes at the end of a log in which its last lines are sought
 
@@ -91,6 +81,7 @@ class Children:
             _signal_group(process, kill=True)
         status = process.wait()
         timer.cancel()
+        _end_group(process)
         self.running.discard(process)
 
         self._raise_if_stopped(status)
@@ -128,6 +119,16 @@ def _start(words: list[str], folder: Path, environment: Mapping[str, str], log: 
             raise RunError(f"could not start: {error.strerror}") from None
 
 
+def _end_group(process: subprocess.Popen[bytes]) -> None:
+    """Waits a moment for the children that a run left behind, then kills them: its snapshot goes to another run."""
+    deadline = time.monotonic() + LINGER
+    with suppress(OSError):  # none is left
+        while hasattr(os, "killpg") and time.monotonic() < deadline:
+            os.killpg(process.pid, 0)
+            time.sleep(0.005)
+        _signal_group(process, kill=True)
+
+
 def _signal_group(process: subprocess.Popen[bytes], kill: bool) -> None:
     """Sends SIGKILL, or else SIGTERM, to a run and its own children."""
     with suppress(OSError):  # they have ended already
@@ -137,85 +138,18 @@ def _signal_group(process: subprocess.Popen[bytes], kill: bool) -> None:
             process.kill()
 
 
-class Launcher:
-    """Starts the runs of a stage in a folder. A run is named by its number in the stage's plan."""
-
-    def __init__(self, stage: Stage, folder: Path, parameters: Mapping[str, Any]) -> None:
-        self.stage = stage
-        self.folder = folder
-        self.parameters = parameters
-        self.children = Children()
-
-    @cached_property
-    def schema(self) -> Schema | None:
-        """The stage's `record_schema`, if it has one."""
-        return None if self.stage.schema is None else Schema(self.stage.schema)
-
-    def words(self, run: int) -> list[str]:
-        """Returns the run's command line, with its placeholders filled in."""
-        return command(self.stage.runner.command, {**self.stage.plan[run], "python": sys.executable})
-
-    def require_program(self) -> None:
-        """Refuses a program that is not installed, before it can cost an attempt."""
-        program = self.words(0)[0]
-        location = self.folder / program if "/" in program else program
-        if not shutil.which(location, path=CALLER_ENVIRONMENT.get("PATH")):
-            raise NotNowError(
-                "no-program", f"`{program}` is not there, or not executable.", "Install it, or put it on the PATH."
-            )
-
-    def execute(self, run: int, log: Path) -> dict[str, Any]:
-        """Makes the run and returns its metrics, or raises RunError. Its input and output are files beside `log`."""
-        factors = self.stage.plan[run]
-        request = {
-            **self.stage.ref._asdict(),
-            "factors": factors,
-            "seeds": self.stage.seeds_of(factors),
-            "parameters": self.parameters,
-        }
-        input_file = log.with_suffix(".input.json")
-        output_file = log.with_suffix(".output.json")
-        environment = {**CALLER_ENVIRONMENT, "GATE_INPUT": str(input_file), "GATE_OUTPUT": str(output_file)}
-        input_file.write_text(json.dumps(request))
-        try:
-            self.children.run(self.words(run), self.folder, environment, log, self.stage.runner.timeout)
-            metrics = _read_metrics(output_file)
-        finally:
-            input_file.unlink(missing_ok=True)
-            with suppress(OSError):
-                output_file.unlink()
-        # A record can never be replaced. One that cannot be judged must fail now, while the run can be tried again.
-        self._require_needed_metrics(run, metrics)
-        self._require_schema(metrics)
-        return dict(replacing_unknown(metrics, None))
-
-    def _require_needed_metrics(self, run: int, metrics: dict[str, Any]) -> None:
-        """Raises RunError unless each metric that the rules read from this run has a usable value."""
-        factors = self.stage.plan[run]
-        for name, need in self.stage.rules.needs.items():
-            cell = lookup(metrics, name)
-            if type(cell) is float and not need.truth:  # the usual case, which needs no closer look
-                continue
-            if cell is ABSENT and not need.applies(factors):
-                continue
-            try:
-                to_value([cell], need)
-            except CellError as error:
-                fault = "left out" if cell is ABSENT else "gave an unusable value for"
-                raise RunError(f"{fault} the metric `{name}`", f"`{name}` {error.problem}. {error.remedy}") from None
-
-    def _require_schema(self, metrics: dict[str, Any]) -> None:
-        problem = self.schema.problem(metrics) if self.schema else None
-        if problem:
-            raise RunError("did not meet `record_schema`", problem)
-
-
-def _read_metrics(output_file: Path) -> dict[str, Any]:
-    """Returns the JSON object that a run wrote, or raises RunError."""
+def read_metrics(output_file: Path, name: str) -> dict[str, Any]:
+    """Returns the JSON object that a run wrote, or raises RunError. `name` is what people call the file."""
     if not output_file.is_file():
-        raise RunError("wrote nothing to GATE_OUTPUT")
+        raise RunError(f"wrote nothing to {name}")
+    with output_file.open("rb") as file:
+        data = file.read(MAX_OUTPUT + 1)
+    # A record is committed for good, so a stray array would burden every clone.
+    if len(data) > MAX_OUTPUT:
+        advice = "Write large results to another file, such as one in a git-ignored folder, and only metrics here."
+        raise RunError(f"wrote more than 1 MB to {name}", advice)
     try:
-        metrics = parse_json("GATE_OUTPUT", output_file.read_bytes().decode("utf-8-sig", "replace"))
+        metrics = parse_json(name.strip("`"), data.decode("utf-8-sig", "replace"))
         json.dumps(metrics, ensure_ascii=False).encode()  # half a surrogate pair parses, but cannot be stored
         depth = _depth(metrics)
     except InvalidError as error:

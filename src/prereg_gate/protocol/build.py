@@ -22,7 +22,7 @@ from .rules import compile_rules, stage_defaults
 from .seeds import Seed, compile_seed
 from .sources import Source, compile_sources
 from .stage import Ref, Stage
-from .stage_checks import check_claims, check_origin, check_own_names, check_reuse, check_roles
+from .stage_checks import check_claims, check_command, check_origin, check_own_names, check_reuse, check_roles
 
 DEFAULT_ATTEMPTS = 3
 
@@ -45,6 +45,7 @@ def build_stage(
     command = _command(protocol, spec)
     selected = _selected_parameters(spec, earlier)
     check_origin(spec, command, faults)
+    check_command(protocol, spec, command, selected, faults)
     check_claims(spec, command, faults)
     check_own_names(protocol, spec, selected, faults)
     grid = _grid(spec, read, rehearsal_levels, faults)
@@ -193,6 +194,7 @@ def _origin(
         timeout=spec.timeout or protocol.timeout,
         attempts=spec.attempts or protocol.attempts or DEFAULT_ATTEMPTS,
         rerun_tolerance=tolerance or 0.0,
+        output=spec.output or protocol.output,
     )
 
 

@@ -126,6 +126,7 @@ class Shared(Model):
 
     description: str = ""
     run: Command | None = Field(None, description="The command of one run. No shell is used.")
+    output: Text | None = Field(None, description="The JSON file that `run` writes by itself, in place of GATE_OUTPUT.")
     timeout: Positive | None = Field(None, le=1e8, description="Seconds after which a run counts as failed.")
     attempts: Count | None = Field(None, description="How often a run may fail. The default is 3.")
     record_schema: Text | None = Field(None, description="A JSON Schema that each record's metrics must meet.")

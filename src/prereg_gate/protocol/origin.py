@@ -23,6 +23,8 @@ class Runs:
     """How often one run may fail."""
     rerun_tolerance: float
     """How far a metric may move when a run is made again."""
+    output: str | None = None
+    """The file that the command writes by itself, in place of GATE_OUTPUT."""
 
 
 @dataclass(frozen=True)

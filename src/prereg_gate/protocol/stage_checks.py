@@ -6,10 +6,11 @@ import keyword
 from collections.abc import Mapping, Sequence
 
 from ..errors import listed, suggestion
+from ..language.nodes import RuleError
 from .factors import Grid, shared_levels
 from .faults import Faults
 from .model import ProtocolSpec, StageSpec
-from .paths import places_in
+from .paths import clean, places_in
 from .stage import Ref, Stage
 
 
@@ -18,16 +19,34 @@ def check_origin(spec: StageSpec, command: Sequence[str] | None, faults: Faults)
     origins = [origin for origin in (spec.run, spec.records, spec.records_from) if origin is not None]
     if len(origins) > 1 or not (origins or command):
         faults.add("", "A stage needs exactly one origin for its records.", "Give `run`, `records` or `records_from`.")
+
+
+def check_command(
+    protocol: ProtocolSpec, spec: StageSpec, command: Sequence[str] | None, selected: Mapping[str, Ref], faults: Faults
+) -> None:
+    """Checks that each `{name}` in `run` and `output` has a value, and that `output` is a file of the repository."""
     if not command:
+        if spec.output:
+            faults.add("output", "`output` names the file that a `run` writes.", "Remove it, or give `run`.")
         return
-    for word in command:
-        for name in places_in(word):
-            if name != "python" and name not in spec.factors:
-                near = suggestion(name, ["python", *spec.factors])
-                remedy = f"{near}Write `{{{{{name}}}}}` for the braces themselves."
-                faults.add("run", f"`{{{name}}}` is not a factor.", remedy)
+    own_names = [*spec.factors, *protocol.parameters, *spec.parameters, *selected, *spec.seeds]
+    output = spec.output or protocol.output
+    _check_places("run", command, [*own_names, "python", "input", "output"], faults)
+    if output:
+        _check_places("output", [output], own_names, faults)
+        with faults.at("output"):
+            if "*" in output or output.endswith("/") or clean(output).partition("/")[0] in (".", "gates"):
+                raise RuleError("This must name one file, outside gates/.", 'Write it as in "out/{seed}/metrics.json".')
     if not command[0] or any("\0" in word for word in command):
         faults.add("run", "This cannot be a command.", 'Write it as in ["{python}", "runners/run.py"].')
+
+
+def _check_places(key: str, words: Sequence[str], names: Sequence[str], faults: Faults) -> None:
+    for word in words:
+        for name in places_in(word):
+            if name not in names:
+                remedy = f"{suggestion(name, names)}Write `{{{{{name}}}}}` for the braces themselves."
+                faults.add(key, f"`{{{name}}}` is not a factor, a parameter or a named seed.", remedy)
 
 
 def check_claims(spec: StageSpec, command: Sequence[str] | None, faults: Faults) -> None:

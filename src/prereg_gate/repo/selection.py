@@ -123,10 +123,11 @@ def files_named_in_run(study: Study, stage: Stage) -> set[str]:
     paths = set()
     for word in stage.runner.command:
         names = places_in(word)
-        if not set(names) <= set(stage.design.names):
+        parameters = {name: str(value) for name, value in stage.parameters.items()}
+        if not set(names) <= {*stage.design.names, *parameters}:
             continue
         for levels in Grid(tuple(axis for axis in stage.plan.axes if axis.name in names)):
-            text = command([word], levels)[0]
+            text = command([word], {**parameters, **levels})[0]
             for candidate in {text, text.partition("=")[2]} - {""}:
                 with suppress(RuleError, OutsideError):  # a program of the system's, or no path at all
                     if study.is_file(clean(candidate)):

@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
+from pathlib import Path
 
 from ..errors import NotNowError, listed
 from ..evidence.kinds import marks_a_study, split_repository_path
+from .digests import Digest, digests
 from .git import Git, join_with_nul, split_at_nul
+from .study import Study
 
 MOST_CHANGED = 100
-_LINK_MODE = "120000"
 _NOT_CODE = re.compile(
     r"""(?ix)
     \.(md|markdown|rst|adoc|org|tex|bib|bbl|sty|cls|bst|typ|pdf|html?|docx?|odt|rtf|pptx?|odp|key|epub|cff
@@ -24,14 +26,15 @@ _NOT_CODE = re.compile(
 )
 
 
-def _all_but_evidence(git: Git) -> tuple[str, ...]:
+def all_but_evidence(git: Git) -> tuple[str, ...]:
+    """The end of a git command that is to pass over the study's own gates/."""
     return "--", ":(top)", f":(top,exclude,literal){git.prefix}gates"
 
 
 def require_clean(git: Git) -> None:
     """Raises if a tracked file has changes that are not committed."""
     options = ("--porcelain", "-z", "--no-renames", "--untracked-files=no", "--ignore-submodules=none")
-    lines = split_at_nul(git("status", *options, *_all_but_evidence(git)))
+    lines = split_at_nul(git("status", *options, *all_but_evidence(git)))
     if lines:
         paths = listed(git.from_study(line[3:]) for line in lines)
         message = f"Tracked files have uncommitted changes: {paths}."
@@ -67,7 +70,7 @@ def _code_among(paths: Collection[str]) -> list[str]:
 
 def code_files(git: Git) -> dict[str, str]:
     """Git's id for the present content of each tracked file that could be code, by its path from the root."""
-    but_evidence = _all_but_evidence(git)
+    but_evidence = all_but_evidence(git)
     modified = set(split_at_nul(git("diff-files", "--name-only", "-z", "--ignore-submodules=none", *but_evidence)))
     index = {}
     for line in split_at_nul(git("ls-files", "-z", "--stage", "-v", *but_evidence)):
@@ -77,12 +80,10 @@ def code_files(git: Git) -> dict[str, str]:
     blobs = {}
     to_hash = []
     for path in _code_among(index):
-        flag, mode, blob, _ = index[path].split(" ")
+        flag, _, blob, _ = index[path].split(" ")
         # Stops: telling git not to look at a file, and then editing it.
         is_hidden = flag != "H" and os.path.isfile(git.top / path)
-        if mode == _LINK_MODE and os.path.islink(git.top / path):
-            blob = f"link to {os.readlink(git.top / path)}"
-        elif path in modified or is_hidden:
+        if path in modified or is_hidden:
             blob = "changed"
             if "\n" not in path and os.path.isfile(git.top / path):
                 to_hash.append(path)
@@ -91,6 +92,22 @@ def code_files(git: Git) -> dict[str, str]:
         feed = os.fsencode("".join(f"./{path}\n" for path in to_hash))
         blobs.update(zip(to_hash, git("hash-object", "--stdin-paths", feed=feed).decode().split(), strict=True))
     return {printable(path): printable(blob) for path, blob in blobs.items()}
+
+
+def first_format_left_out(path: str) -> bool:
+    """Whether `code/1`, which took some tracked files for documents or evidence, may not have listed a path."""
+    is_document = bool(_NOT_CODE.search(path)) and "prompt" not in path.lower()
+    return is_document or split_repository_path(path) is not None
+
+
+def digest_at(place: Path, binary: bool) -> Digest | None:
+    """The hash of the file at an absolute path, through any links. None if there is no file."""
+    real = Path(os.path.realpath(place))
+    if not real.is_file():
+        return None
+    folder = Study(real.parent)
+    folder.top = folder.root  # a snapshot lies inside `.git`, where no study may read
+    return dict(digests(folder, [real.name], [real.name] if binary else []))[real.name]
 
 
 def printable(name: str) -> str:
@@ -116,10 +133,11 @@ class CodeWatch:
         now = code_files(self.git)
         self._watched = [f"{self.git.top}/{path}" for path in now]
         then = {}
-        for path, blob in self.frozen.items():
+        for path in _code_among(self.frozen):
+            blob = self.frozen[path]
             moved = self.git.prefix + path.removeprefix(self._folder)
             then[moved if path.startswith(self._folder) and moved in now else path] = blob
-        paths = [path for path in now | then if now.get(path) != then.get(path)]
+        paths = [path for path in now | then if now.get(path) != then.get(path) and " " not in then.get(path, "")]
         differing = {self.git.from_study(path): then.get(path) for path in paths}
         return {path: blob for path, blob in differing.items() if not self._exempt(path, blob is None)}
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..repo.facts import EVERYTHING
 from ..verifier.audit import Audit, audit_of
-from ..verifier.demands import Demands
+from ..verifier.demands import Demands, basis_of
 from ..verifier.state import State
 from ..verifier.verify import verify
 from ..verifier.waiting import require_committed
@@ -34,5 +34,6 @@ def audit(workspace: Workspace, options: AuditOptions) -> tuple[Audit, State]:
         require_committed(state)
     demands = Demands(options.milestone, [workspace.ref(text) for text in options.require], options.allow)
     if options.rerun != 0:
-        state = verify(replace(state.facts, reruns=rerun(workspace, state, options.rerun)))
+        reruns = rerun(workspace, state, options.rerun, basis_of(state, demands))
+        state = verify(replace(state.facts, reruns=reruns))
     return audit_of(state, demands), state

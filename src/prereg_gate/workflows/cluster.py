@@ -17,9 +17,9 @@ from ..execution.resources import load_resources
 from ..execution.tickets import ENDED, RUNNING, Survey, Ticket, Tickets
 from ..repo.commit import BusyError
 from ..repo.facts import Reach
-from ..report.progress import progress
+from ..report.progress import progress, warn
 from ..verifier.state import State
-from .run import Runs, make_one, maker_of, opened, require_made, runnable, summary, summary_so_far
+from .run import Runs, make_one, maker_of, opened, require_made, runnable, snapshots_for, summary, summary_so_far
 from .workspace import Workspace
 
 OUTAGE = 300  # seconds of silence from Slurm after which `gate` stops waiting
@@ -46,7 +46,8 @@ def run_on_slurm(
     runnable(workspace, workspace.settled_state(Reach(ref.protocol)), ref)
     resources = load_resources(settings or workspace.git.private / "slurm.toml", options)
     cluster = _cluster()
-    maker = opened(workspace, ref, runs_here=False)
+    with opened(workspace, ref, runs_here=False) as maker:
+        maker.snapshots.require_content()
     submission = Submission(maker, cluster, resources, keep_going)
     with workspace.writing():
         maker.spool.tickets.sweep()
@@ -55,6 +56,8 @@ def run_on_slurm(
     if wait or not survey.live:
         _finish(workspace, maker, _wait(maker, survey))
     left = len(maker.missing())
+    if any(maker.spool.logs.glob("*.files")):
+        warn(f"Files that the runs wrote are kept in {maker.spool.logs}/*.files")
     more = {"next": "gate status", "jobs": survey.jobs} if left else {}
     return summary(maker, left).model_copy(update={"submitted": submission.submitted, **more})
 
@@ -131,7 +134,7 @@ def _maker_for(workspace: Workspace, text: str, ticket: Ticket) -> Maker:
     ref = workspace.ref(text)
     state = _settled(workspace, ref.protocol)
     stage = runnable(workspace, state, ref)
-    maker = maker_of(workspace, state, ref) if stage.opening else None
+    maker = maker_of(snapshots_for(workspace, state, stage), state, ref) if stage.opening else None
     if maker is None or maker.spool.tickets.of(ticket.run) != ticket:
         raise NotNowError(
             "not-open",

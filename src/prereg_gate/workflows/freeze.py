@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from ..errors import NotNowError
+from ..errors import NotNowError, listed
 from ..evidence import kinds
 from ..evidence.formats import encode
-from ..evidence.models import Lock, TrackedFiles
+from ..evidence.models import Lock
 from ..repo import worktree
+from ..repo.tracked import record_tracked_files
+from ..report.progress import warn
 from ..verifier.refusals import refuse_violations
 from ..verifier.waiting import require_committed, require_freezable, require_unspent_id
 from .drafts import examine_draft, refuse_misfit
@@ -37,9 +39,12 @@ def freeze(workspace: Workspace, name: str | None) -> tuple[Lock, bool]:
         require_freezable(state, protocol)
         worktree.require_clean(git)
 
-        tracked = TrackedFiles(format=kinds.CODE.format, files=worktree.code_files(git))
+        tracked, visible = record_tracked_files(git, selection)
         lock = full_lock(workspace, state, protocol, selection, tracked)
         models = {kinds.LOCK.path(name): lock, kinds.CODE.path(name): tracked}
         token = token_for_lock(workspace, protocol, encode(lock))
         workspace.record(workspace.propose(state, {**models, **token}), f"freeze {name}")
+    hidden = visible.hidden_names()
+    if hidden and any(stage.runs for stage in protocol.stages.values()):
+        warn(f"Runs see the tracked files as they are now, and ignored ones. They will not see {listed(hidden, 5)}.")
     return lock, True

@@ -13,8 +13,9 @@ from ..errors import GateError, InvalidError, NotNowError, ProtocolError, Violat
 from ..evidence import kinds
 from ..evidence.formats import named_by_content
 from ..evidence.models import Rehearsal
+from ..execution.launcher import Launcher
 from ..execution.pool import run_unrecorded
-from ..execution.process import Launcher
+from ..execution.snapshots import Snapshots
 from ..language.nodes import Level, RuleError
 from ..language.values import Value
 from ..protocol.factors import expand, identity
@@ -24,9 +25,12 @@ from ..records.cells import to_cells
 from ..records.stage_arrays import StageArrays
 from ..repo.clock import now
 from ..repo.facts import Reach
+from ..repo.selection import select
+from ..repo.tracked import present_code
 from ..report.progress import progress
 from ..verifier.state import State
 from . import pilot
+from .run import say_where_files_are
 from .workspace import Workspace
 
 Metrics = Mapping[int, Mapping[str, Any]]
@@ -46,10 +50,12 @@ def rehearse(workspace: Workspace, text: str, at: Sequence[str], files: Sequence
     else:
         _require_something_to_run(planned, levels)
         stage = pilot.on_levels(workspace, ref, levels)
-        launcher = Launcher(stage, workspace.study.root, {**stage.parameters, **_selected(stage, earlier)})
-        launcher.require_program()
-        touch(workspace, stage, protocol.spec.pool)
-        metrics = _run(workspace, launcher, jobs)
+        code = present_code(workspace.git, select(workspace.study, protocol))
+        with Snapshots(workspace.git, code) as snapshots:
+            launcher = Launcher(stage, snapshots, {**stage.parameters, **_selected(stage, earlier)})
+            launcher.prepare()
+            touch(workspace, stage, protocol.spec.pool)
+            metrics = _run(workspace, launcher, jobs)
         columns = StageArrays.of_runs(stage, metrics, "run {}".format).columns()
     result = judge(stage, columns, earlier, {})
     pilot.remember(workspace, stage, [{**metrics[run], **stage.plan[run]} for run in metrics], result)
@@ -99,8 +105,9 @@ def _run(workspace: Workspace, launcher: Launcher, jobs: int | None) -> Metrics:
     runs = range(launcher.stage.plan.size)
     with progress(f"Rehearsing {launcher.stage.ref}", len(runs)) as advance:
         metrics, failures = run_unrecorded(launcher, runs, folder, jobs, advance)
+    say_where_files_are(launcher.snapshots)
     if failures:
-        remedy = "Mend the runner and rehearse again. This cost no attempt."
+        remedy = "Mend the runner, `git add` any file that it needs, and rehearse again. This cost no attempt."
         raise NotNowError("run-failed", failures[0].describe(launcher), remedy)
     return metrics
 

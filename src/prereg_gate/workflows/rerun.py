@@ -5,100 +5,140 @@ from __future__ import annotations
 import random
 import tempfile
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import GateError, NotNowError, counted, listed
+from ..errors import GateError, InvalidError, NotNowError, counted, listed
 from ..evidence import kinds
 from ..evidence.stages import StageEvidence
+from ..execution.launcher import Launcher
 from ..execution.pool import run_unrecorded
-from ..execution.process import Launcher
+from ..execution.snapshots import Snapshots
 from ..protocol.stage import Ref
 from ..records.objects import lookup
-from ..records.stage_arrays import StageArrays
-from ..repo.scratch import rebuild
+from ..records.stage_arrays import StageArrays, narrowed
+from ..repo.worktree import digest_at
 from ..report.progress import progress, warn
 from ..verifier.facts import Rerun
 from ..verifier.state import State
+from .frozen import code_of
 from .workspace import Workspace
 
 NOISE = 1e-9
 """The relative difference that is allowed even where the protocol declares no tolerance."""
 
+Metrics = Mapping[int, Mapping[str, Any]]
 
-class _Code(NamedTuple):
-    """What some of a stage's records were made by."""
 
-    stage: StageEvidence
-    commit: str
+class _Making(NamedTuple):
+    """What some of a stage's records were made by: the frozen code, with any `changed` files as `commit` has them."""
+
     changed: tuple[str, ...]
+    commit: str
 
 
-def rerun(workspace: Workspace, state: State, count: int | None) -> dict[Ref, Rerun]:
-    """Makes `count` records again, or all of them for None. The auditor's own randomness draws them."""
-    records = [(stage, run) for stage in state.evidence.stages.values() for run in stage.runs.records]
+def rerun(workspace: Workspace, state: State, count: int | None, basis: Sequence[Ref]) -> dict[Ref, Rerun]:
+    """Makes `count` records again, or all of them for None. The auditor's own randomness draws them.
+
+    With a demand, `basis` has the passes that it rests on, and only their records are drawn.
+    """
+    stages = state.evidence.stages
+    makers = dict.fromkeys(stages[ref].maker for ref in basis or stages)
+    records = [(stage, run) for stage in makers for run in stage.runs.records]
     drawn = random.SystemRandom().sample(records, min(count, len(records))) if count else records
-    by_code: dict[_Code, list[int]] = defaultdict(list)
-    for stage, run in drawn:
-        provenance = stage.runs.records[run]["provenance"]
-        by_code[_Code(stage, str(provenance.get("commit")), tuple(map(str, provenance["code_changed"])))].append(run)
     if drawn:
         warn(f"--rerun will now run this study's own code, with your rights, for {counted(len(drawn), 'record')}.")
-
-    reruns: dict[Ref, Rerun] = {}
-    for code, runs in by_code.items():
-        ref = code.stage.ref
-        so_far = reruns.get(ref, Rerun(max(code.stage.stage.runner.rerun_tolerance, NOISE)))
-        try:
-            differences = _run_again(workspace, state, code, sorted(runs))
-        except GateError as error:
-            reruns[ref] = so_far._replace(obstacle=error.message.rstrip("."))
-            continue
-        agreed = 0 if differences else len(runs)
-        reruns[ref] = so_far._replace(agreed=so_far.agreed + agreed, differences=[*so_far.differences, *differences])
+    runs_of: dict[StageEvidence, list[int]] = defaultdict(list)
+    for stage, run in drawn:
+        runs_of[stage].append(run)
+    reruns = {}
+    # The snapshots are made anew in here, so nothing that lay in `.git` is trusted, and nothing is left there.
+    with tempfile.TemporaryDirectory(prefix="gate-rerun-", ignore_cleanup_errors=True) as scratch:
+        for stage, runs in runs_of.items():
+            reruns[stage.ref] = _rerun_stage(workspace, state, stage, runs, Path(scratch))
     return reruns
 
 
-def _run_again(workspace: Workspace, state: State, code: _Code, runs: list[int]) -> list[str]:
-    """How each record that came out otherwise differs."""
-    stage = code.stage
-    history = state.facts.history
-    assert history is not None
-    recorded_in = state.evidence.custody.commits_that_wrote(kinds.record_path(stage.stage, runs[0]))
-    commit = code.commit if code.commit in history.parents else [history.head, *recorded_in][-1]
-    watch_of = partial(workspace.code_watch, state, stage.locked)
-    with tempfile.TemporaryDirectory(prefix="gate-rerun-", ignore_cleanup_errors=True) as scratch:
-        folder = Path(scratch, "code")
-        folder.mkdir()
-        study, lost = rebuild(workspace.git, folder, commit, stage.locked, watch_of, code.changed)
-        launcher = Launcher(stage.stage, study.root, stage.parameters)
-        with progress(f"Running {stage.ref} again", len(runs)) as advance:
-            metrics, failures = run_unrecorded(launcher, runs, Path(scratch), None, advance)
-        differences = _differences(stage, metrics)
-        if lost and (differences or failures):  # the cause may be those files, so nobody is accused
-            raise NotNowError("code-lost", f"the result differs, and the frozen {listed(lost, 4)} is in no commit", "")
-        if failures and not differences:
-            raise NotNowError("run-failed", failures[0].describe(launcher, name_log=False), "")
-    return differences
+def _rerun_stage(workspace: Workspace, state: State, stage: StageEvidence, runs: list[int], scratch: Path) -> Rerun:
+    readers = [reader for reader in state.evidence.stages.values() if reader.maker is stage]
+    by_making: dict[_Making, list[int]] = defaultdict(list)
+    for run in sorted(runs):
+        provenance = stage.runs.records[run]["provenance"]
+        changed = tuple(map(str, provenance["code_changed"]))
+        by_making[_Making(changed, str(provenance.get("commit")) if changed else "")].append(run)
+
+    metrics: dict[int, Mapping[str, Any]] = {}
+    differences: dict[int, str] = {}
+    obstacle = ""
+    for making, its_runs in by_making.items():
+        try:
+            code = code_of(workspace, state, stage.locked)
+            code = code.with_files_of(workspace.git, making.commit, map(code.from_root, making.changed))
+            with Snapshots(workspace.git, code, scratch) as snapshots:
+                new_metrics, new_differences = _run_again(snapshots, stage, readers, its_runs, scratch)
+        except GateError as error:
+            obstacle = error.message.rstrip(".")
+            continue
+        metrics.update(new_metrics)
+        differences.update(new_differences)
+
+    if not differences and len(metrics) == stage.stage.plan.size:
+        obstacle = _other_verdict(stage, readers, metrics)
+    tolerance = max(stage.stage.runner.rerun_tolerance, NOISE)
+    return Rerun(tolerance, len(metrics) - len(differences), list(differences.values()), obstacle)
 
 
-def _differences(evidence: StageEvidence, metrics: Mapping[int, Mapping[str, Any]]) -> list[str]:
-    """Only the metrics that the rules use are compared: timings and host names may differ."""
-    stage = evidence.stage
+def _run_again(
+    snapshots: Snapshots, stage: StageEvidence, readers: Sequence[StageEvidence], runs: list[int], scratch: Path
+) -> tuple[Metrics, dict[int, str]]:
+    """Returns each run's new metrics, and how each record that came out otherwise differs."""
+    _require_bound_data(snapshots)
+    launcher = Launcher(stage.stage, snapshots, stage.parameters)
+    launcher.prepare()
+    with progress(f"Running {stage.ref} again", len(runs)) as advance:
+        metrics, failures = run_unrecorded(launcher, runs, Path(tempfile.mkdtemp(dir=scratch)), None, advance)
+    differences: dict[int, str] = {}
+    for reader in readers:
+        differences.update(_differences(stage, reader, metrics))
+    lost = snapshots.code_changed()
+    if lost and (differences or failures):  # the cause may be those files, so nobody is accused
+        raise NotNowError("code-lost", f"the result differs, and the frozen {listed(lost, 4)} is in no commit", "")
+    if failures and not differences:
+        raise NotNowError("run-failed", failures[0].describe(launcher, name_log=False), "")
+    return metrics, differences
+
+
+def _require_bound_data(snapshots: Snapshots) -> None:
+    """Bound files that git does not hold are read in the work tree, where a closed protocol has set them free."""
+    code = snapshots.code
+    lacking = []
+    for path in sorted(code.bound.keys() - code.entries.keys()):
+        if snapshots.visible.is_linked(path):
+            digest = digest_at(code.place_now(snapshots.git, path), binary=path in code.binary)
+            if digest is None or digest.pointer or digest.sha != code.bound[path]:
+                lacking.append(code.from_study(path))
+    if lacking:
+        raise NotNowError("code-lost", f"the frozen content of {listed(lacking, 4)} is not here", "Fetch it.")
+
+
+def _differences(maker: StageEvidence, reader: StageEvidence, metrics: Metrics) -> dict[int, str]:
+    """Compares the metrics that one stage's rules read, and no others: timings and host names may differ."""
+    stage = maker.stage
     declared = stage.runner.rerun_tolerance
     path_of = partial(kinds.record_path, stage)
-    recorded = {run: evidence.runs.records[run]["metrics"] for run in metrics}
-    old_columns = StageArrays.of_runs(stage, recorded, path_of).columns()
-    new_columns = StageArrays.of_runs(stage, metrics, path_of).columns()
+    recorded = {run: maker.runs.records[run]["metrics"] for run in metrics}
 
     differences = {}
-    for name, old_column in old_columns.items():
-        old = old_column.map(np.ravel)
-        new = new_columns[name].map(np.ravel)
+    for name, need in reader.stage.rules.needs.items():
+        try:
+            old = StageArrays.of_runs(stage, recorded, path_of, {name: need}).columns()[name].map(np.ravel)
+        except InvalidError:
+            continue  # the records lack it, so the reader has no verdict that rests on it
+        new = StageArrays.of_runs(stage, metrics, "run {}".format, {name: need}).columns()[name].map(np.ravel)
         allowed = max(declared, NOISE) * np.maximum(np.abs(old.data), 1 if declared else 0)
         agree = (np.abs(old.data - new.data) <= allowed) | (np.isnan(old.data) & np.isnan(new.data))
         if old.text is not None:
@@ -106,4 +146,16 @@ def _differences(evidence: StageEvidence, metrics: Mapping[int, Mapping[str, Any
         for run in np.flatnonzero(~agree).tolist():
             was = lookup(recorded[run], name)
             differences[run] = f"{path_of(run)} has {name} = {was!r}, and the rerun gave {lookup(metrics[run], name)!r}"
-    return list(differences.values())
+    return differences
+
+
+def _other_verdict(maker: StageEvidence, readers: Sequence[StageEvidence], metrics: Metrics) -> str:
+    """Stops: nudging every record, each within the tolerance, until the stage passes. Returns "" if all is alike."""
+    for reader in readers:
+        if reader.result is None:
+            continue
+        columns = StageArrays.of_runs(maker.stage, metrics, "run {}".format, reader.stage.rules.needs).columns()
+        result = reader.derive(columns if reader is maker else narrowed(columns, maker.stage, reader.stage))
+        if result.verdict != reader.result.verdict:
+            return f"the new records give {reader.ref} the verdict {result.verdict}, and not {reader.result.verdict}"
+    return ""

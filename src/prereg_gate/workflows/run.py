@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+
 from ..base import Model
 from ..errors import InvalidError, NotNowError, counted, listed
 from ..evidence import kinds
 from ..evidence.models import Opening
 from ..evidence.stages import StageEvidence
 from ..execution.attempt import Maker
+from ..execution.launcher import Launcher
 from ..execution.pool import Failure, run_many
-from ..execution.process import Launcher
+from ..execution.snapshots import Snapshots
 from ..protocol.stage import Ref
 from ..repo.clock import now
 from ..repo.commit import BusyError
 from ..repo.facts import Reach
-from ..repo.worktree import require_clean
 from ..report.progress import progress, warn
 from ..verifier.refusals import refuse_obstacles
 from ..verifier.state import State
 from ..verifier.waiting import frozen_stage, require_turn
+from .frozen import code_of
 from .workspace import Workspace
 
 _FAILURES_SHOWN = 3
@@ -34,28 +39,32 @@ class Runs(Model):
     made: int = 0
     submitted: int = 0
     jobs: list[str] = []
+    files: list[str] = []
+    """Where the runs' own files are, from the study's folder."""
     next: str
 
 
 def open_stage(workspace: Workspace, text: str) -> Runs:
     """Opens a stage, and makes no run."""
-    maker = opened(workspace, workspace.ref(text), runs_here=False)
-    return summary(maker, len(maker.missing()))
+    with opened(workspace, workspace.ref(text), runs_here=False) as maker:
+        return summary(maker, len(maker.missing()))
 
 
 def run(workspace: Workspace, text: str, jobs: int | None, keep_going: bool) -> Runs:
     """Opens a stage, and makes its missing runs on this machine."""
-    maker = opened(workspace, workspace.ref(text), runs_here=True)
-    maker.spool.tickets.sweep()
-    busy = maker.spool.under_way()
-    due = [run for run in maker.missing() if run not in busy]
-    maker.prepare()
-    try:
-        with progress(f"Running {maker.stage.ref}", len(due)) as advance:
-            failures = run_many(maker.launcher, due, maker.make, jobs, keep_going, advance)
-    finally:
-        with workspace.writing():  # commits what the runs left
-            pass
+    with opened(workspace, workspace.ref(text), runs_here=True) as maker:
+        maker.spool.tickets.sweep()
+        busy = maker.spool.under_way()
+        due = [run for run in maker.missing() if run not in busy]
+        if due:
+            maker.prepare()
+        try:
+            with progress(f"Running {maker.stage.ref}", len(due)) as advance:
+                failures = run_many(maker.launcher, due, maker.make, jobs, keep_going, advance)
+        finally:
+            say_where_files_are(maker.snapshots)
+            with workspace.writing():  # commits what the runs left
+                pass
     require_made(maker, maker.missing(), failures)
     return summary(maker, 0)
 
@@ -70,7 +79,7 @@ def run_only(workspace: Workspace, text: str, run: int) -> Runs:
         raise InvalidError("usage", f"{ref} has no run {run}.", f"Its runs are 0 to {size - 1}; see `gate plan {ref}`.")
     if stage.opening is None:
         raise NotNowError("not-open", f"{ref} is not open.", f"Run `gate open {ref}` once, before the jobs start.")
-    maker = maker_of(workspace, state, ref)
+    maker = maker_of(snapshots_for(workspace, state, stage), state, ref)
     maker.spool.tickets.sweep([run])
     failures = make_one(maker, run)
     require_made(maker, [] if maker.has_record(run) else [run], failures)
@@ -89,48 +98,71 @@ def runnable(workspace: Workspace, state: State, ref: Ref) -> StageEvidence:
         raise NotNowError("closed", f"{ref} has its verdict, and is never run again.", f"`gate check {ref}` shows it.")
     if not stage.judged:
         require_turn(state, stage)
-        require_clean(workspace.git)
     return stage
 
 
-def opened(workspace: Workspace, ref: Ref, runs_here: bool) -> Maker:
-    """Opens the stage if it is not open yet, and returns what makes its runs."""
-    with workspace.writing():
-        state = workspace.state(Reach(ref.protocol))
-        stage = runnable(workspace, state, ref)
-        if stage.opening:
-            return maker_of(workspace, state, ref)
-        if runs_here:
-            Launcher(stage.stage, workspace.study.root, {}).require_program()
-        changed = workspace.code_watch(state, stage.locked).changed()
-        if changed:
-            warn(f"The gate will disclose `code-changed`: {listed(changed, 4)} differs from the freeze.")
-        opening = Opening(
-            format=kinds.OPENING.format,
-            protocol=ref.protocol,
-            stage=ref.stage,
-            time=now(),
-            commit=state.facts.head,
-            lock=stage.locked.sha,
-            seen=state.evidence.seen,
-        )
-        proposed = workspace.propose(state, {stage.opening_path: opening})
-        workspace.record(proposed, f"open {ref}")
-        return maker_of(workspace, proposed, ref)
+@contextmanager
+def opened(workspace: Workspace, ref: Ref, runs_here: bool) -> Iterator[Maker]:
+    """Opens the stage if it is not open yet, and lends what makes its runs."""
+    with ExitStack() as stack:
+        with workspace.writing():
+            state = workspace.state(Reach(ref.protocol))
+            stage = runnable(workspace, state, ref)
+            snapshots = stack.enter_context(snapshots_for(workspace, state, stage))
+            if stage.opening is None:
+                if runs_here:
+                    Launcher(stage.stage, snapshots, stage.parameters).prepare()
+                state = _open(workspace, state, stage, snapshots)
+        yield maker_of(snapshots, state, ref)
 
 
-def maker_of(workspace: Workspace, state: State, ref: Ref) -> Maker:
+def _open(workspace: Workspace, state: State, stage: StageEvidence, snapshots: Snapshots) -> State:
+    changed = snapshots.code_changed()
+    if changed:
+        warn(f"The gate will disclose `code-changed`: {listed(changed, 4)} cannot be had as it was at the freeze.")
+    opening = Opening(
+        format=kinds.OPENING.format,
+        protocol=stage.ref.protocol,
+        stage=stage.ref.stage,
+        time=now(),
+        commit=state.facts.head,
+        lock=stage.locked.sha,
+        seen=state.evidence.seen,
+    )
+    proposed = workspace.propose(state, {stage.opening_path: opening})
+    workspace.record(proposed, f"open {stage.ref}")
+    return proposed
+
+
+def snapshots_for(workspace: Workspace, state: State, stage: StageEvidence) -> Snapshots:
+    """Where a stage's records are made. For frozen content that this clone has lost, today's is run and disclosed."""
+    code = code_of(workspace, state, stage.locked)
+    return Snapshots(workspace.git, replace(code, stand_ins=state.facts.head))
+
+
+def maker_of(snapshots: Snapshots, state: State, ref: Ref) -> Maker:
     """What makes the runs of an open stage."""
-    stage = state.evidence.stages[ref]
-    watch = workspace.code_watch(state, stage.locked)
-    return Maker(workspace.git, stage, state.evidence.custody, state.facts.head, watch)
+    return Maker(snapshots, state.evidence.stages[ref], state.evidence.custody, state.facts.head)
 
 
 def make_one(maker: Maker, run: int) -> list[Failure]:
     """Makes a run in a process that is one job of an array."""
     maker.launcher.children.scheduled = True
-    maker.prepare()
-    return run_many(maker.launcher, [run], maker.make, jobs=1)
+    with maker.snapshots:
+        maker.prepare()
+        try:
+            return run_many(maker.launcher, [run], maker.make, jobs=1)
+        finally:
+            say_where_files_are(maker.snapshots)
+
+
+def say_where_files_are(snapshots: Snapshots) -> None:
+    """Tells the user where the files are that runs wrote in their snapshots, also after a run has failed."""
+    outputs = snapshots.outputs
+    if outputs.in_work_tree:
+        warn(f"The runs wrote {listed(sorted(outputs.in_work_tree), 5)}.")
+    for folder in sorted({folder.parent for folder in outputs.folders}):
+        warn(f"Files that the runs wrote are kept in {folder}/*.files")
 
 
 def summary(maker: Maker, missing: int) -> Runs:
@@ -143,6 +175,7 @@ def summary(maker: Maker, missing: int) -> Runs:
         planned=size,
         recorded=size - missing,
         made=len(maker.made),
+        files=maker.snapshots.outputs.places() if maker.made else [],
         next=f"gate run {ref}" if missing else f"gate check {ref}",
     )
 
@@ -171,9 +204,9 @@ def require_made(maker: Maker, missing: list[int], failures: list[Failure], opti
     if failures:
         lines.append(f"{ref} still lacks {counted(len(missing), 'record')}.")
         remedy = (
-            f"Mend the cause without changing a bound file, then run `gate run {ref}{options}` again "
+            f"If the cause lies outside the frozen files, mend it and run `gate run {ref}{options}` again "
             f"({counted(limit - max(failure_counts.values()), 'attempt')} left; retries are disclosed). "
-            f"If the runner itself is wrong: `gate withdraw {ref.protocol} --reason ...`."
+            f"If the frozen code is wrong: `gate withdraw {ref.protocol} --reason ...`."
         )
         raise NotNowError("run-failed", "\n".join(lines), remedy)
     raise BusyError(

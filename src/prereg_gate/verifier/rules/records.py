@@ -32,7 +32,7 @@ def origins_are_disclosed(facts: Facts) -> Iterator[Finding]:
         # Stops: tuning code that the lock does not bind.
         changed = _changed_code(stage)
         if changed:
-            message = f"Tracked files that are not bound differ from the freeze: {listed(changed, 20)}."
+            message = f"Files differed from the freeze: {listed(changed, len(changed))}."
             yield disclose("code-changed", ref, message)
 
 
@@ -53,9 +53,22 @@ def _changed_code(stage: StageEvidence) -> list[str]:
     return sorted(paths)
 
 
+def _unbound_inputs(facts: Facts) -> Iterator[Finding]:
+    """Stops: steering a run through ignored data, with no reader knowing that it could read any."""
+    for ref, stage in facts.evidence.stages.items():
+        paths: set[str] = set()
+        for record in stage.runs.records.values():
+            visible = record["provenance"].get("visible")
+            if isinstance(visible, list):
+                paths.update(map(str, visible))
+        if paths:
+            yield Gap(f"what the runs of {ref} could read that is ignored and not bound: {listed(sorted(paths), 60)}")
+
+
 def reruns_agree(facts: Facts) -> Iterator[Finding]:
     """Stops: forging a record with every hash made consistent, or steering a run through the environment."""
     yield Gap("runs made outside `gate`, and that the runner does what the protocol's prose says")
+    yield from _unbound_inputs(facts)
     if facts.reruns is None:
         yield Gap("that the records are what their runs gave (see --rerun)")
         return
