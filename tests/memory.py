@@ -74,8 +74,8 @@ class Study:
     def state(self, since=""):
         return verify(self.facts(since))
 
-    def audit(self, milestone=None, require=(), allow=(), since=""):
-        return audit_of(self.state(since), Demands(milestone, list(map(ref_of, require)), allow))
+    def audit(self, milestone=None, require=(), allow=(), since="", tries=None):
+        return audit_of(self.state(since), Demands(milestone, list(map(ref_of, require)), allow, tries))
 
     def accused(self):
         """Each violation, as its code and its files."""
@@ -121,6 +121,13 @@ class Study:
         document = self.load(path)
         change(document)
         return self.put({path: json.dumps(document)}).without_history()
+
+    def move(self, folder):
+        """Moves the study to another folder, and returns it there."""
+        files = self.repository.files
+        for path in [path for path in files if path.startswith(self.folder)]:
+            files[folder + path.removeprefix(self.folder)] = files.pop(path)
+        return Study(self.repository, folder).save()
 
     # History
 
@@ -198,6 +205,7 @@ class Study:
             commit=state.facts.head,
             lock=evidence.locked.sha,
             seen=state.evidence.seen,
+            gates=state.evidence.verdict_hashes,
         )
         return self._record({evidence.opening_path: opening})
 
@@ -222,7 +230,7 @@ class Study:
             records[kinds.record_path(evidence.stage, run)] = models.Record(
                 factors=factors,
                 seeds=evidence.stage.seeds_of(factors),
-                metrics={"acc": accuracy + factors["seed"] / 1000},
+                metrics={"acc": accuracy + factors[evidence.stage.design.unit.name] / 1000},
                 provenance=provenance,
             )
         return self._record(records)

@@ -28,7 +28,7 @@ def gather(repository, folder, since=""):
     """All that an audit would know of the study in `folder`, short of timestamps and reruns."""
     tree = tree_of(repository, folder)
     history = repository.history(since)
-    evidence = StudyEvidence(examine(folder, tree.evidence(), tree.protocol_ids(), history))
+    evidence = StudyEvidence(examine(folder, tree.evidence(), history))
     bound = {name: observe(tree, locked, evidence.is_open(name)) for name, locked in evidence.locked.items()}
     facts = Facts(evidence, history, bound=bound, bound_history=_bound_history(repository, folder, evidence, history))
     return with_results(repository, folder, facts)

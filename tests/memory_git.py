@@ -136,7 +136,7 @@ class Repository:
             pinned_only=pinned - on_branches,
             changes=changes,
             committed=self._evidence_in(self.head),
-            contents=lambda wanted: {blob: blobs[blob] for blob in wanted},
+            contents=lambda wanted: {blob: blobs[blob] for blob in wanted if blob in blobs},
             since=since,
             held_then=self._evidence_in(since) if since else {},
         )
@@ -166,7 +166,7 @@ class Tree:
 
     def digests(self, paths, binary):
         for path in paths:
-            yield path, digest_of(self.files[path], path in binary) if path in self.files else None
+            yield path, digest_of(self.files[path], binary and path in binary) if path in self.files else None
 
     def protocol_ids(self):
         return [Path(path).stem for path in self.walk("protocols")]

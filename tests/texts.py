@@ -38,3 +38,21 @@ def results(first, accuracy=0.9):
     """The file that a stage on three seeds from `first` reads. An accuracy of 0.9 passes, and 0.5 fails."""
     rows = "".join(f"{seed},{accuracy + seed / 10000}\n" for seed in range(first, first + 3))
     return {f"out/{first}.csv": "seed,acc\n" + rows}
+
+
+def runs(levels, more="", unit="seed", script="code/train.py"):
+    """A protocol of one stage, `pilot`, that `gate` runs."""
+    origin = f'run = ["python", "{script}", "{{{unit}}}"]'
+    text = IMPORTED.replace('records = "out/pilot.csv"', origin).replace("1..3", levels)
+    return text.replace("seed = ", f"{unit} = ").replace('"seed"', f'"{unit}"') + more
+
+
+def five(first, more=""):
+    """As `imported`, on five seeds: enough for values to be known again."""
+    return imported(first, more).replace(f"..{first + 2}", f"..{first + 4}")
+
+
+def values(first, shift=0.0, spread=0.01):
+    """The file of such a stage. The values do not depend on the seeds."""
+    rows = "".join(f"{first + index},{0.9 + shift + index * spread}\n" for index in range(5))
+    return {f"out/{first}.csv": "seed,acc\n" + rows}

@@ -14,11 +14,14 @@ class Code(NamedTuple):
     """Whether a disclosure leaves a demand unmet, unless `--allow` accepts it."""
     mendable: bool = False
     """Whether a violation goes away once files are put back or removed. Any other can only be owned up to."""
+    passing: bool = False
+    """Whether later work can clear a disclosure. No gate stores such a one."""
 
 
 _MENDABLE = Code(is_violation=True, mendable=True)
 _FINAL = Code(is_violation=True)
 _STARRED = Code(is_violation=False, blocks_demand=True)
+_STARRED_FOR_NOW = Code(is_violation=False, blocks_demand=True, passing=True)
 _PLAIN = Code(is_violation=False)
 
 CODES = {
@@ -64,6 +67,9 @@ CODES = {
     "best-of": _PLAIN,
     "second-look": _STARRED,
     "other-pool": _STARRED,
+    "abandoned": _STARRED_FOR_NOW,
+    "hidden-attempt": _STARRED_FOR_NOW,
+    "unread": _STARRED_FOR_NOW,
     "inadmissible": _STARRED,
     "recomputed": _PLAIN,
     "unjudged": _PLAIN,

@@ -54,7 +54,7 @@ def test_a_refusal_replaces_an_earlier_pass(passed):
 def test_an_honest_audit_of_a_failed_stage(failed):
     found, summary = run(failed, "audit")
     assert found == {"record": None}
-    assert "the record is honest" in summary and "a/pilot: fail" in summary
+    assert "no violation was found" in summary and "a/pilot: fail" in summary
 
 
 def test_an_unmet_demand(passed):

@@ -169,9 +169,7 @@ FORGERIES = {
 
 
 @pytest.mark.parametrize("forgery", FORGERIES)
-def test_a_correction_excuses_nothing_that_does_not_rest_on_its_function(monkeypatch, request, forgery):
-    if forgery == "the verdict":
-        request.applymarker(pytest.mark.xfail(strict=True, reason="A moved number still excuses a flipped verdict."))
+def test_a_correction_excuses_nothing_that_does_not_rest_on_its_function(monkeypatch, forgery):
     protocol = with_checks('spread = "sd(acc) < 0.1", level = "mean(acc) > 0.95"')
     study = Study().freeze(protocol).hand_in("a/pilot", 1)
     correct_sd(monkeypatch)

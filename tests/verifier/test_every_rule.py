@@ -8,7 +8,22 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from builder import RUN
 from memory import Study, failed, passed, ref_of
-from texts import AFTER_PILOT, GATE, LOCK, PERMITS, RECORD, SECOND_LOOK, SUCCESSOR, imported, results, second_stage
+from texts import (
+    AFTER_PILOT,
+    GATE,
+    LOCK,
+    PERMITS,
+    RECORD,
+    SECOND_LOOK,
+    SUCCESSOR,
+    five,
+    imported,
+    move,
+    results,
+    runs,
+    second_stage,
+    values,
+)
 
 from prereg_gate.evidence import kinds
 from prereg_gate.evidence.formats import encode
@@ -34,7 +49,7 @@ def case(rule, code):
 # Custody
 
 
-@case("neighbours_keep_their_evidence", "other-study")
+@case("neighbours_setbacks_are_disclosed", "other-study")
 def deleting_a_neighbour(cheats):
     neighbour = Study(folder="one/").freeze(imported(1), "b")
     study = Study(neighbour.repository, "two/").freeze(imported(11))
@@ -294,6 +309,28 @@ def running_again(cheats):
     study = passed()
     study.outside["reruns"] = {ref_of("a/pilot"): Rerun(1e-9, 1, ["acc is 0.5"] if cheats else [])}
     return study
+
+
+@case("stages_of_a_draft_keep_apart", "touched")
+def renaming_the_unit_of_a_later_stage(cheats):
+    later = (
+        runs("1..2" if cheats else "3..4", AFTER_PILOT, unit="trial").partition("\n\n")[2].replace(".pilot", ".next")
+    )
+    study = Study().freeze(runs("1..2") + later, force=True)
+    study.outside["evidence"] = Study().facts().evidence.adding(study.facts().evidence.store.get_all(kinds.LOCK))
+    return study if cheats else Study().freeze(runs("1..2") + later)
+
+
+@case("values_are_new", "second-look")
+def relabelling_old_values(cheats):
+    study = Study().freeze(five(1)).save(values(1)).check("a/pilot")
+    return study.freeze(five(11), "b").save(values(11, 0 if cheats else 0.001)).check("b/pilot")
+
+
+@case("attempts_are_accounted_for", "abandoned")
+def leaving_a_rival_open(cheats):
+    study = Study().freeze(imported(1, move(0, 1))).freeze(imported(11, move(0, 1)), "b").hand_in("b/pilot", 11)
+    return study if cheats else study.withdraw("a")
 
 
 def codes_found(rule_name, study):

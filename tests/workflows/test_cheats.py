@@ -154,7 +154,7 @@ def test_a_study_moved_without_its_failure(failed):
     shutil.rmtree(failed / "gates")
     (failed / "new").mkdir()
     failed.git("mv", "protocols", "code", "new")
-    assert Lab(failed.save() / "new").refusal("freeze", status=3) == "evidence-removed"
+    assert Lab(failed.save() / "new").refusal("freeze", status=3) == "touched"
 
 
 def test_a_try_in_a_copy_of_the_study(tmp_path):
@@ -225,7 +225,7 @@ def test_a_successor_rests_on_the_failure_before_it(failed):
     failed.freeze(SUCCESSOR + FRESH, "b").judge("b/pilot")
     failed.judge("b/confirm")
     assert failed.gate("audit")["transitions"][0]["attempts"] == [
-        {"protocol": "a", "stage": "pilot", "outcome": "fail", "detail": ""}
+        {"protocol": "a", "stage": "pilot", "outcome": "fail", "detail": "", "study": None, "rival": True}
     ]
     (failed / "gates/a/pilot.json").unlink()
     failed.gate("check", "b/confirm", status=3)
@@ -413,7 +413,8 @@ def test_a_withdrawn_protocol_squashed_out_of_history(frozen, tmp_path):
 
 
 def test_a_failure_in_a_neighbour_of_the_same_id_or_on_a_branch_is_named(tmp_path):
-    Lab.create(tmp_path, "one").freeze().judge("pilot", status=1, ACCURACY="0.5")
+    one = Lab.create(tmp_path, "one").freeze(IMPORTED)
+    one.save({"out/pilot.csv": TABLE.replace("0.9", "0.5")}).gate("check", "pilot", status=1)
     lab = Lab(tmp_path / "two").put({"README.md": ""}).freeze()
     lab.git("switch", "--quiet", "--create", "side")
     lab.freeze(FRESH, "b").judge("b/pilot", status=1, ACCURACY="0.5")

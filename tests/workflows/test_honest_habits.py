@@ -40,13 +40,11 @@ def test_a_moved_study(passed, tmp_path):
 
 def test_two_studies_with_one_id_side_by_side(tmp_path):
     (one := Lab.create(tmp_path, "one")).freeze().judge("pilot")
-    two = Lab(tmp_path / "two").put({"README.md": ""}).freeze()
+    two = Lab(tmp_path / "two").freeze(files={"code/train.py": RUNNER + "# Another model.\n"})
     two.judge("pilot")
     assert one.gate("audit")["disclosures"] == two.gate("audit")["disclosures"] == []
     shutil.rmtree(one.path)
-    (violation,) = two.save().gate("audit", status=3)["violations"]
-    two.gate("note", "a", "That was another study.", "--acknowledge", violation["id"])
-    assert disclosed(two.gate("audit", "--require", "pilot")) == {"acknowledged"}
+    assert disclosed(two.save().gate("audit", "--require", "pilot")) == {"other-study"}
 
 
 def test_another_study_that_was_deleted_is_disclosed(tmp_path):
@@ -207,7 +205,7 @@ def test_a_stage_after_a_pass_of_a_withdrawn_protocol(passed):
     head = 'supersedes = { protocol = "a", reason = "Larger." }\n' + RUN.partition("[stages.pilot]")[0]
     stage = "[stages.confirm]" + RUN.partition("[stages.confirm]")[2].replace('"pilot"', '"a/pilot"')
     passed.freeze(head + stage, "b").judge("b/confirm")
-    assert passed.gate("audit", "--milestone", "2")["transitions"][0]["attempts"][0]["outcome"] == "withdrawn"
+    assert passed.gate("audit", "--milestone", "2")["transitions"][0]["attempts"] == []
 
 
 def test_development_rows_may_share_the_results_file(lab):

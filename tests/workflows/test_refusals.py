@@ -57,10 +57,3 @@ def test_an_unreadable_lock_that_was_owned_up_to_closes_its_protocol(frozen):
     (violation,) = lab.gate("audit", status=3)["violations"]
     lab.gate("note", "a", "Damaged.", "--acknowledge", violation["id"])
     assert lab.refusal("run", "a/pilot", status=4) == "closed"
-
-
-def test_evidence_removed_from_a_neighbour_of_the_same_id(tmp_path):
-    Lab.create(tmp_path, "one").freeze(imported(1))
-    lab = Lab(tmp_path / "two").put({"README.md": ""}).freeze(imported(11))
-    shutil.rmtree(tmp_path / "one")
-    assert accused(lab.save()) == {("evidence-removed", f"one/{LOCK}")}

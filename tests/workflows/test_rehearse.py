@@ -67,7 +67,7 @@ def test_a_padded_number_in_a_files_name_is_the_level_that_it_spells(lab):
     lab.draft(IMPORTED.replace("out/pilot.csv", "out/seed{seed:03}.json"))
     lab.put({f"try/seed{seed:03}.json": f'{{"acc": 0.{seed}}}' for seed in (3, 8, 9)})
     assert lab.refusal("rehearse", "pilot", "--from", "try", status=3) == "claimed"
-    assert "seed 3, which the stage claims" in lab.gate("power", "pilot", "--from", "try")["notes"][-1]
+    assert lab.refusal("power", "pilot", "--from", "try", status=3) == "claimed"
     lab.gate("rehearse", "pilot", "--from", "try/seed008.json")
     assert lab.load(rehearsals(lab)[0])["levels"] == {"seed": [8]}
 

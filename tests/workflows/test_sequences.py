@@ -118,8 +118,6 @@ class WatchedWalk(Walk):
     def assert_audit_is_right(self, is_honest):
         """Properties 1, 2 and 4."""
         status, audit = self.gate("audit")
-        if status == 4 and " copy.json" in audit["error"]["message"]:
-            pytest.xfail("A stray file that was owned up to still counts as not committed.")
         assert status == 0 or (status == 3 and not is_honest), audit
         passed_levels = {self.first_levels[event["protocol"]] for event in audit["events"] if event["kind"] == "pass"}
         assert not (audit["ok"] and passed_levels & self.failed_levels)

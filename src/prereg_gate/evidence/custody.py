@@ -10,12 +10,18 @@ from __future__ import annotations
 import shlex
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from . import kinds
 from .formats import holds_evidence, is_same_act, lf
 from .history import CommitOrder, History
-from .ownership import LostNeighbour, Ownership, Version, Versions
+from .kinds import Kind
+from .lineages import Version, Versions
+from .neighbours import Neighbour
+from .ownership import Ownership
+
+_OWN_MESSAGE = b"\n\ngate: "
+"""How the message starts, in a commit that `gate` made."""
 
 
 class Breach(NamedTuple):
@@ -43,8 +49,9 @@ class Custody:
     uncommitted: list[str] = field(default_factory=list)
     versions: Versions = field(default_factory=dict)
     breaches: list[Breach] = field(default_factory=list)
-    lost_neighbours: list[LostNeighbour] = field(default_factory=list)
-    failed_namesakes: list[str] = field(default_factory=list)
+    other_makings: dict[str, str] = field(default_factory=dict)
+    """For each lock that a branch which is not merged here has made otherwise, the commit."""
+    neighbours: list[Neighbour] = field(default_factory=list)
 
     def commits_that_wrote(self, path: str) -> list[str]:
         """Each commit that put content at a path. A rebase or a squash makes several."""
@@ -59,28 +66,27 @@ class Custody:
         return shlex.join(["git", "-C", top, "archive", f"{commit}:{source.folder}", *paths]) + " | tar -x"
 
 
-def examine(folder: str, files: Mapping[str, bytes], ids: Collection[str], history: History) -> Custody:
-    """Finds the first content of each path. `files` is the tree's evidence in LF form, and `ids` its protocols."""
-    return _Examination(folder, files, ids, history).custody
+def examine(folder: str, files: Mapping[str, bytes], history: History) -> Custody:
+    """Finds the first content of each path. `files` is the tree's evidence in LF form."""
+    return _Examination(folder, files, history).custody
 
 
 class _Examination:
     """The steps of `examine`. Only paths that history shows in more than one state have their contents read."""
 
-    def __init__(self, folder: str, files: Mapping[str, bytes], ids: Collection[str], history: History) -> None:
+    def __init__(self, folder: str, files: Mapping[str, bytes], history: History) -> None:
         self.folder = folder
         self.files = files
         self.history = history
         self.blobs = {path: history.blob_id(data) for path, data in files.items()}
-        self.ownership = Ownership(folder, self.blobs, ids, history)
+        self.ownership = Ownership(folder, self.blobs, history)
         versions = self.ownership.versions
         self.custody = Custody(
             dict(files),
             folder,
-            uncommitted=[path for path in files if path not in versions],
+            uncommitted=[path for path in files if path not in versions and folder + path not in history.committed],
             versions=versions,
-            lost_neighbours=self.ownership.lost_neighbours,
-            failed_namesakes=self.ownership.failed_namesakes(),
+            neighbours=self.ownership.neighbours(),
         )
 
         doubtful = {path: self._oldest_first(versions[path]) for path in versions if not self._is_undisturbed(path)}
@@ -141,6 +147,17 @@ class _Examination:
                 firsts[data] = version
         return firsts
 
+    def _rebased_makings(
+        self, kind: Kind[Any], written: Mapping[Version, bytes], firsts: Collection[bytes]
+    ) -> dict[bytes, Version]:
+        """Second makings of one act that a rebase has put after the first. Both are read, so neither hides anything."""
+        if kind.supports != "stage":
+            return {}
+        later = {version: data for version, data in written.items() if data not in firsts}
+        twins = [version for version in later if any(is_same_act(kind, later[version], first) for first in firsts)]
+        commits = self.history.contents(version.commit for version in twins)
+        return {later[version]: version for version in twins if _OWN_MESSAGE in commits.get(version.commit, b"")}
+
     def _trace(self, path: str, versions: list[Version]) -> None:
         """Settles one doubtful path: its first content, its other contents, and any breach."""
         custody = self.custody
@@ -148,7 +165,10 @@ class _Examination:
         written = {version: self.contents.get(version.new, b"") for version in versions if version.new}
         if present is None and self._was_litter(written):
             return
+        kind = kinds.place_of(path).kind
+        assert kind is not None
         firsts = self._first_contents(written)
+        firsts |= self._rebased_makings(kind, written, firsts)
         unmerged = self.ownership.only_elsewhere(versions) if present is None else None
         if unmerged:
             custody.elsewhere[path] = unmerged.commit
@@ -156,13 +176,18 @@ class _Examination:
             return
 
         # Without a first content in the tree, the least is taken, so that every clone makes the same choice.
-        first = present if present is not None and present in firsts else min(firsts)
+        merged = {data for version, data in written.items() if version.commit in self.history.here}
+        first = present if present is not None and present in firsts else min(merged & firsts.keys() or firsts)
         custody.files[path] = first
         custody.others[path] = [data for data in dict.fromkeys(written.values()) if data != first]
 
-        kind = kinds.place_of(path).kind
-        assert kind is not None
         rivals = [version for data, version in firsts.items() if not is_same_act(kind, data, first)]
+        if kind is kinds.LOCK:
+            # To freeze is not to try. Whatever was opened under the other lock has its own files, or its own rule.
+            for data, version in firsts.items():
+                if data not in merged and data != first and version.commit not in self.history.pinned_only:
+                    custody.other_makings[path] = version.commit
+                    rivals = [rival for rival in rivals if rival != version]
         alterations = self._alterations(versions, written, firsts)
         in_head = self.contents.get(self.history.committed.get(self.folder + path, ""))
         if rivals:

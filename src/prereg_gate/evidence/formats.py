@@ -12,7 +12,7 @@ from ..base import Model
 from ..errors import InvalidError, NewerFormatError
 from ..language.revisions import REVISIONS
 from ..records.documents import parse_json
-from .kinds import KINDS, LOCK, Kind, M
+from .kinds import KINDS, LOCK, Kind, M, is_evidence, place_of
 from .models import Values
 
 _FORMAT = re.compile(r"([a-z-]+)/([1-9][0-9]{0,8})")
@@ -113,13 +113,23 @@ def is_same_act(kind: Kind[Any], one: bytes, other: bytes) -> bool:
     """Whether two makings of a file say the same thing, as when two people freeze the same commit."""
     if one == other:
         return True
-    if not kind.hints:
+    if kind.substance is None:
         return False
     try:
         documents = [parse("", one), parse("", other)]
     except UnreadableEvidenceError:
         return False
-    for document in documents:
-        for field in kind.hints:
-            document.pop(field, None)
-    return documents[0] == documents[1]
+    substances = [[_own_part(document.get(field)) for field in kind.substance] for document in documents]
+    return substances[0] == substances[1]
+
+
+def _own_part(field: Any) -> Any:
+    """A field without the hashes of files that may be made twice themselves. Those are compared at their own paths."""
+    if not isinstance(field, dict):
+        return field
+    return {key: value for key, value in field.items() if not _may_be_made_twice(key)}
+
+
+def _may_be_made_twice(path: str) -> bool:
+    kind = place_of(path).kind if is_evidence(path) else None
+    return kind is not None and kind.substance is not None

@@ -29,8 +29,8 @@ class Kind(NamedTuple, Generic[M]):
     witnessed: bool = False
     """Whether later locks and gates hold its hash, so that it cannot be squashed out of history unseen."""
     needs_lock: bool = True
-    hints: tuple[str, ...] = ()
-    """Two makings that differ only in these fields are one act. With none, they must be equal."""
+    substance: tuple[str, ...] | None = None
+    """Two makings that agree in these fields are one act, as when two people type one command. None: no two are."""
 
     @property
     def format(self) -> str:
@@ -42,19 +42,20 @@ class Kind(NamedTuple, Generic[M]):
         return f"gates/{protocol}/{self.template.format(stage=stage, name=name)}.json"
 
 
-_WHO_AND_WHEN = ("time", "commit", "tool")
+_RULES = ("revision", "text", "bindings", "preserved", "patterns", "critical_values")
+_DECISION = ("verdict", "evidence", "early")
 
-LOCK = Kind("lock", 2, "lock", models.Lock, "protocol", witnessed=True, hints=_WHO_AND_WHEN)
-CODE = Kind("code", 2, "code", models.TrackedFiles, "protocol")
+LOCK = Kind("lock", 2, "lock", models.Lock, "protocol", witnessed=True, substance=_RULES)
+CODE = Kind("code", 2, "code", models.TrackedFiles, "protocol", substance=())
 WITHDRAWAL = Kind("withdrawal", 1, "withdrawal", models.Withdrawal, "nothing", witnessed=True)
 NOTE = Kind("note", 1, "notes/{name}", models.Note, "nothing", witnessed=True, needs_lock=False)
-REHEARSAL = Kind("rehearsal", 1, "rehearsals/{name}", models.Rehearsal, "nothing", witnessed=True, needs_lock=False)
+REHEARSAL = Kind("rehearsal", 2, "rehearsals/{name}", models.Rehearsal, "nothing", witnessed=True, needs_lock=False)
 TIMESTAMP = Kind("timestamp", 1, "timestamps/{name}", models.Timestamp, "nothing")
-OPENING = Kind("opening", 2, "{stage}/opening", models.Opening, "stage", witnessed=True, hints=_WHO_AND_WHEN)
+OPENING = Kind("opening", 2, "{stage}/opening", models.Opening, "stage", witnessed=True, substance=("lock",))
 RECORD = Kind("record", 1, "{stage}/records/{name}", models.Record, "stage")
 ATTEMPT = Kind("attempt", 1, "{stage}/attempts/{name}", models.Attempt, "stage")
-VALUES = Kind("values", 1, "{stage}/values", models.Values, "stage")
-GATE = Kind("gate", GATE_VERSION, "{stage}", models.StoredGate, "stage")
+VALUES = Kind("values", 1, "{stage}/values", models.Values, "stage", substance=("values",))
+GATE = Kind("gate", GATE_VERSION, "{stage}", models.StoredGate, "stage", substance=_DECISION)
 
 # A path belongs to the first kind that it fits, so `lock.json` is no stage's gate.
 _ALL: tuple[Kind[Any], ...] = (
@@ -71,6 +72,8 @@ _ALL: tuple[Kind[Any], ...] = (
     GATE,
 )
 KINDS = {kind.name: kind for kind in _ALL}
+WITH_SEEN = tuple(kind for kind in _ALL if "seen" in kind.model.model_fields)
+"""The kinds that say what had happened before them. The ledger reads these, and only the names of all others."""
 
 _UNSAFE_IN_A_NAME = re.compile(r"[^A-Za-z0-9_.=,+-]")
 

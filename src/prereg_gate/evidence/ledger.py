@@ -10,14 +10,15 @@ squash, which commit ids and dates do not.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ..errors import listed
 from ..protocol.freshness import SeenUnits, shared_units
 from ..protocol.stage import Protocol, Ref, Stage
 from . import kinds
-from .models import StoredGate, Withdrawal
+from .formats import version_of
+from .models import Opening, Rehearsal, StoredGate, Withdrawal
 from .store import EvidenceStore, LockedProtocol
 
 
@@ -34,8 +35,22 @@ class Touch(NamedTuple):
     """The stage that was opened, if that is what this is."""
     event: str = ""
     """What opened that stage. One freeze or verdict may open several."""
-    rehearsal: str = ""
-    """The path of the rehearsal, if that is what this is."""
+    rehearsal: Rehearsal | None = None
+    locked: LockedProtocol | None = None
+    """The lock under which the stage was opened."""
+    paths: Sequence[str] = ()
+    """The files that show it. It happened with the last of them."""
+    verdicts: Collection[str] = ()
+    """The paths of the gates that are shown to have come before it."""
+    names_verdicts: bool = True
+    """False if its evidence cannot show that."""
+
+    @property
+    def scripts(self) -> set[str]:
+        """The hashes by which its experiment is known."""
+        if self.rehearsal:
+            return set(self.rehearsal.scripts)
+        return self.locked.scripts(self.stage) if self.locked and self.stage else set()
 
 
 class Overlap(NamedTuple):
@@ -45,6 +60,8 @@ class Overlap(NamedTuple):
     units: str
     """Which ones, in words."""
     same_pool: bool
+    by_relation: bool = False
+    """Whether they count as the same only because the two are the same experiment."""
 
 
 class _Opener(NamedTuple):
@@ -52,6 +69,8 @@ class _Opener(NamedTuple):
 
     event: str
     seen: set[str]
+    paths: list[str]
+    verdicts: set[str] | None = None
 
 
 def describe(overlaps: Sequence[Overlap]) -> str:
@@ -72,14 +91,20 @@ class Ledger:
 
     def __init__(self, store: EvidenceStore) -> None:
         self._store = store
-        self._openings = {(opening.lock, opening.stage): opening for _, opening in store.ever(kinds.OPENING)}
+        self._openings: dict[Ref, list[Opening]] = defaultdict(list)
+        for path, opening in store.ever(kinds.OPENING):
+            place = kinds.place_of(path)
+            self._openings[Ref(place.protocol, place.stage)].append(opening)
         self._overlaps: dict[Stage, list[Overlap]] = {}
 
         self.gates: dict[Ref, list[StoredGate]] = {}
         """Every verdict that a stage has had, on any branch."""
         self.early: dict[str, StoredGate | Withdrawal] = {}
         """The evidence that saw records of a stage before its turn, by the stage's full name."""
-        for _, withdrawal in store.ever(kinds.WITHDRAWAL):
+        self.withdrawals: dict[str, Withdrawal] = {}
+        """On any branch."""
+        for path, withdrawal in store.ever(kinds.WITHDRAWAL):
+            self.withdrawals.setdefault(kinds.place_of(path).protocol, withdrawal)
             self.early.update(dict.fromkeys(withdrawal.early, withdrawal))
         for path, gate in store.ever(kinds.GATE):
             place = kinds.place_of(path)
@@ -87,23 +112,30 @@ class Ledger:
             self.early.update(dict.fromkeys(gate.early, gate))
 
         self.touches: list[Touch] = []
-        for locked in store.ever_locked():
+        self.locks = list(store.ever_locked())
+        """Every protocol that any branch ever froze."""
+        for locked in self.locks:
             self.touches += self._touches_of(locked)
         for path, rehearsal in store.ever(kinds.REHEARSAL):
             description = f"a rehearsal of {rehearsal.protocol}/{rehearsal.stage}"
             units = SeenUnits(rehearsal.unit, rehearsal.levels, rehearsal.seeds)
-            touch = Touch(description, rehearsal.protocol, rehearsal.pool, units, rehearsal.seen, rehearsal=path)
-            self.touches.append(touch)
+            touch = Touch(description, rehearsal.protocol, rehearsal.pool, units, rehearsal.seen)
+            self.touches.append(touch._replace(rehearsal=rehearsal, paths=[path]))
 
-        self.opened = {touch.stage.ref: touch for touch in self.touches if touch.stage}
+        self.opened: dict[Ref, Touch] = {}
         """Every stage that was ever opened."""
+        for touch in self.touches:
+            if touch.stage:
+                self.opened.setdefault(touch.stage.ref, touch)
 
     def _touches_of(self, locked: LockedProtocol) -> Iterator[Touch]:
         protocol = locked.protocol
         pool = protocol.spec.pool
         if protocol.used:
             units = SeenUnits("", protocol.used, protocol.used_seeds)
-            yield Touch(f"`used` in {protocol.id}", protocol.id, pool, units, set(locked.lock.seen))
+            yield Touch(
+                f"`used` in {protocol.id}", protocol.id, pool, units, set(locked.lock.seen), paths=[locked.path]
+            )
 
         withdrawal = self._store.get(kinds.WITHDRAWAL, kinds.WITHDRAWAL.path(protocol.id))
         for stage in protocol.stages.values():
@@ -112,30 +144,45 @@ class Ledger:
                 continue
             is_given_up = withdrawal is not None and stage.ref not in self.gates
             units = self._started_units(stage) if stage.runs and is_given_up else SeenUnits.of_stage(stage)
-            yield Touch(str(stage.ref), protocol.id, pool, units, opener.seen, stage, opener.event)
+            yield Touch(
+                description=str(stage.ref),
+                protocol=protocol.id,
+                pool=pool,
+                units=units,
+                seen=opener.seen,
+                stage=stage,
+                event=opener.event,
+                locked=locked,
+                paths=opener.paths,
+                verdicts=opener.verdicts or (),
+                names_verdicts=opener.verdicts is not None,
+            )
 
     def _opener(self, locked: LockedProtocol, stage: Stage, withdrawal: Withdrawal | None) -> _Opener | None:
         """What opened a stage, or None if nothing has."""
         name = str(stage.ref)
         if stage.runs:
-            opening = self._openings.get((locked.sha, stage.name))
-            return _Opener(name, set(opening.seen)) if opening else None
+            openings = [opening for opening in self._openings.get(stage.ref, ()) if opening.lock == locked.sha]
+            return _opener_of_runs(stage.ref, openings) if openings else None
         # Stops: making records before a stage's turn, and then withdrawing to have its levels back.
         if name in self.early:
-            return _Opener(name, set(self.early[name].seen))
+            return _Opener(name, set(self.early[name].seen), [locked.path], set())
         was_withdrawn_first = withdrawal is not None and name not in withdrawal.seen and stage.ref not in self.gates
         if stage.reused or was_withdrawn_first:
             return None
 
         # An imported stage opens by itself, at the freeze or with the last pass that it waits for.
-        events = [_Opener(locked.id, set(locked.lock.seen))]
+        events = [_Opener(locked.id, set(locked.lock.seen), [locked.path])]
+        verdicts = set(locked.lock.bindings)
         for earlier in stage.after:
             passes = [gate for gate in self.gates.get(earlier, ()) if gate.verdict == "pass"]
             if not passes:
                 return None
-            events.append(_Opener(str(earlier), set(passes[0].seen)))
+            events.append(_Opener(str(earlier), set(passes[0].seen), [kinds.GATE.path(*earlier)]))
+            verdicts.update(passes[0].bindings, events[-1].paths)
         latest = max(reversed(events), key=lambda event: len(event.seen))
-        return _Opener(latest.event, set().union(*(event.seen for event in events)))
+        seen = set().union(*(event.seen for event in events))
+        return _Opener(latest.event, seen, [path for event in events for path in event.paths], verdicts)
 
     def _started_units(self, stage: Stage) -> SeenUnits:
         """The levels and seeds on which a run started. A withdrawal releases the others, since nobody saw them."""
@@ -162,19 +209,29 @@ class Ledger:
             current = self._store.protocol(names[-1])
         return names
 
-    def overlaps(self, protocol: Protocol, stage: Stage) -> list[Overlap]:
+    def overlaps(self, locked: LockedProtocol, stage: Stage) -> list[Overlap]:
         """What touched a stage's units before it was opened. Only evidence can show that something came later."""
         if stage not in self._overlaps:
-            forerunners = self.forerunners(protocol)
-            self._overlaps[stage] = []
-            for touch in self.touches:
-                if self._came_later(touch, stage):
-                    continue
-                shares_a_script = touch.protocol != protocol.id and bool(_scripts(stage) & _scripts(touch.stage))
-                units = shared_units(stage, touch.units, related=touch.protocol in forerunners or shares_a_script)
-                if units:
-                    self._overlaps[stage].append(Overlap(touch, units, touch.pool == protocol.spec.pool))
+            earlier = [touch for touch in self.touches if not self._came_later(touch, stage)]
+            self._overlaps[stage] = self.overlaps_with(locked, stage, earlier)
         return self._overlaps[stage]
+
+    def overlaps_with(self, locked: LockedProtocol, stage: Stage, touches: Iterable[Touch]) -> list[Overlap]:
+        """The units that a stage shares with each of some touches of this study."""
+        forerunners = self.forerunners(locked.protocol)
+        overlaps = []
+        for touch in touches:
+            if_related = shared_units(stage, touch.units, related=True)
+            if if_related is None:
+                continue
+            same_pool = touch.pool == locked.protocol.spec.pool
+            units = shared_units(stage, touch.units)
+            rehearses_it = touch.rehearsal is not None and touch.protocol == locked.id
+            if units:
+                overlaps.append(Overlap(touch, units, same_pool))
+            elif rehearses_it or touch.protocol in forerunners or touch.scripts & locked.scripts(stage):
+                overlaps.append(Overlap(touch, if_related, same_pool, by_relation=True))
+        return overlaps
 
     def _came_later(self, touch: Touch, stage: Stage) -> bool:
         """Whether a touch cannot have spoilt a stage: it is the stage's own, or it knew that the stage was open."""
@@ -188,7 +245,9 @@ class Ledger:
         return touch.stage.ref == stage.ref or is_the_second_look
 
 
-def _scripts(stage: Stage | None) -> set[str]:
-    """The files that a stage runs. Two protocols that share one are the same experiment."""
-    words = stage.runs.command[1:] if stage and stage.runs else ()
-    return {word for word in words if word.rpartition(".")[2][:1].isalpha() and "." in word}
+def _opener_of_runs(ref: Ref, openings: Sequence[Opening]) -> _Opener:
+    """Where two people opened a stage, only what both had seen came before it."""
+    seen = set.intersection(*(set(opening.seen) for opening in openings))
+    verdicts = set.intersection(*(set(opening.gates) for opening in openings))
+    names_verdicts = all(version_of(opening) > 1 for opening in openings)
+    return _Opener(str(ref), seen, [kinds.OPENING.path(*ref)], verdicts if names_verdicts else None)

@@ -84,6 +84,7 @@ class Opening(Stored):
     commit: str
     lock: Sha256
     seen: Seen
+    gates: Hashes = Field(default={}, description="The SHA-256 of every verdict by then. Version 1 has none.")
 
 
 class Software(Stored):
@@ -245,6 +246,7 @@ class Rehearsal(Stored):
     unit: str
     levels: dict[str, list[int | float | str]]
     seeds: list[int]
+    scripts: list[str] = Field(default=[], description="The SHA-256 of each file that `run` named. Version 1 has none.")
     seen: Seen
 
 

@@ -3,102 +3,62 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
-from contextlib import suppress
-from typing import NamedTuple
+from collections.abc import Mapping
 
 from . import kinds
-from .formats import UnreadableEvidenceError, decode
 from .history import History
-
-
-class Version(NamedTuple):
-    """What one commit did to a file of evidence, in one study's folder."""
-
-    commit: str
-    folder: str
-    old: str
-    new: str
-    """Git's id of the content, or empty if the commit removed the file."""
-
-
-Versions = dict[str, list[Version]]
-"""By the path inside the study."""
-
-
-class LostNeighbour(NamedTuple):
-    """A protocol of another study, from which evidence was removed."""
-
-    folder: str
-    protocol: str
-    paths: list[str]
-    removed_in: str | None
-    is_namesake: bool
-    """Whether this study has frozen a protocol of the same id."""
+from .lineages import Lineage, Version, Versions, lineages
+from .neighbours import Neighbour, Tenancy, read_neighbours
 
 
 class Ownership:
     """Sorts the evidence that history holds.
 
-    A protocol's files are this study's if they lie in its folder, if they lie beside the same lock in another folder,
-    or if they vanished under an id that this study has and has not frozen.
+    A protocol's files are this study's if they lie in its folder and have not moved to another as a whole, or if they
+    lie beside the same lock in another folder. All else is a neighbour's.
     """
 
-    def __init__(self, folder: str, blobs: Mapping[str, str], ids: Collection[str], history: History) -> None:
-        """`blobs` has git's id of each file of evidence in the tree, and `ids` the protocols that the tree has."""
+    def __init__(self, folder: str, blobs: Mapping[str, str], history: History) -> None:
+        """`blobs` has git's id of each file of evidence in the tree."""
         self._folder = folder
-        self._blobs = blobs
         self._history = history
         self._alive = set(history.committed.values())
-        self._groups = _by_folder_and_protocol(history)
-        self._ids = set(ids)
-        self._ids.update(protocol for home, protocol in self._groups if home == folder)
-        self._ids.update(kinds.place_of(path).protocol for path in blobs)
+        self._lineages = lineages(history)
+        self._our_locks = {blob for path, blob in blobs.items() if kinds.place_of(path).kind is kinds.LOCK}
+        for lineage in filter(self._lives_here, self._lineages):
+            self._our_locks |= lineage.locks
 
         self.versions: Versions = {}
-        self.lost_neighbours: list[LostNeighbour] = []
-        self._namesake_gates: list[str] = []
-        for (home, protocol), versions in self._groups.items():
-            self._sort(home, protocol, versions)
+        self._strangers: list[Lineage] = []
+        for lineage in self._lineages:
+            if self._is_ours(lineage):
+                for path, versions in lineage.versions.items():
+                    self.versions.setdefault(path, []).extend(versions)
+            elif any(map(kinds.marks_a_study, lineage.versions)):
+                self._strangers.append(lineage)
 
-    def _sort(self, home: str, protocol: str, versions: Versions) -> None:
-        lock = kinds.LOCK.path(protocol)
-        our_locks = self._our_locks(protocol)
+    def _lives_here(self, lineage: Lineage) -> bool:
+        if lineage.folder != self._folder:
+            return False
+        # Stops: moving a lock aside, and deleting the failure that lay beside it.
+        return lineage.moved_to is None or bool(self._gone(lineage))
+
+    def _is_ours(self, lineage: Lineage) -> bool:
         # Stops: moving or copying a frozen study, to try again in the other folder.
-        if home == self._folder or any(version.new in our_locks for version in versions.get(lock, ())):
-            self._adopt(versions)
-            return
-        if not any(map(kinds.marks_a_study, versions)):
-            return
-        gone = [path for path in versions if self._is_gone(versions[path])]
-        if not gone:
-            if protocol in self._ids:
-                self._namesake_gates += [home + path for path in versions if kinds.place_of(path).kind is kinds.GATE]
-            return
-        is_namesake = protocol in self._ids and bool(our_locks)
-        was_reviewed = any(home + path in self._history.held_then for path in gone)
-        # Stops: moving a study's protocols to a new folder, and leaving its failure behind to be deleted.
-        if not is_namesake and (protocol in self._ids or was_reviewed):
-            self._adopt(versions)
-            return
-        removals = (version.commit for version in versions[gone[0]] if not version.new)
-        self.lost_neighbours.append(LostNeighbour(home, protocol, gone, next(removals, None), is_namesake))
+        if self._lives_here(lineage) or lineage.locks & self._our_locks:
+            return True
+        # Stops: deleting, with its folder, what a reviewer has seen.
+        held = self._history.held_then
+        return bool(held) and any(lineage.folder + path in held for path in self._gone(lineage))
 
-    def _adopt(self, versions: Versions) -> None:
-        for path, more in versions.items():
-            self.versions.setdefault(path, []).extend(more)
-
-    def _our_locks(self, protocol: str) -> set[str]:
-        """Git's id of every lock that this folder has or had for a protocol."""
-        lock = kinds.LOCK.path(protocol)
-        versions = self._groups.get((self._folder, protocol), {}).get(lock, ())
-        blobs = {version.new for version in versions}
-        blobs.add(self._blobs.get(lock, ""))
-        return blobs - {""}
-
-    def _is_gone(self, versions: list[Version]) -> bool:
-        is_alive = any(version.new in self._alive for version in versions)
-        return not is_alive and self.only_elsewhere(versions) is None
+    def _gone(self, lineage: Lineage) -> list[str]:
+        """The files that are neither in HEAD, under any name, nor on a branch that is not merged yet."""
+        gone = []
+        for path, versions in lineage.versions.items():
+            is_alive = any(version.new in self._alive for version in versions)
+            if not is_alive and self.only_elsewhere(versions) is None:
+                gone.append(path)
+        return gone
 
     def only_elsewhere(self, versions: list[Version]) -> Version | None:
         """The version on another branch, or in a copy of the study, if this branch's study never had the file."""
@@ -110,26 +70,10 @@ class Ownership:
         # Stops: a reset or a deleted branch passing for work that is only not merged yet.
         return next((version for version in written if version.commit not in self._history.pinned_only), None)
 
-    def failed_namesakes(self) -> list[str]:
-        """The gates that did not pass, of neighbours' protocols that have the same id as one of this study's."""
-        committed = self._history.committed
-        paths = [path for path in self._namesake_gates if path in committed]
-        contents = self._history.contents(committed[path] for path in paths)
-        return [path for path in paths if not _is_pass(path, contents.get(committed[path], b""))]
-
-
-def _is_pass(path: str, data: bytes) -> bool:
-    with suppress(UnreadableEvidenceError):
-        return decode(kinds.GATE, path, data).verdict == "pass"
-    return False
-
-
-def _by_folder_and_protocol(history: History) -> dict[tuple[str, str], Versions]:
-    groups: dict[tuple[str, str], Versions] = defaultdict(dict)
-    for change in history.changes:
-        split = kinds.split_repository_path(change.path)
-        if split:
-            folder, path = split
-            versions = groups[folder, kinds.place_of(path).protocol]
-            versions.setdefault(path, []).append(Version(change.commit, folder, change.old, change.new))
-    return dict(groups)
+    def neighbours(self) -> list[Neighbour]:
+        """The other studies of the repository, past and present. One that has moved counts once."""
+        tenancies: dict[str, list[Tenancy]] = defaultdict(list)
+        for lineage in self._strangers:
+            home = lineage.folder if lineage.moved_to is None else lineage.moved_to
+            tenancies[home].append(Tenancy(lineage, self._gone(lineage), was_here=lineage.folder == self._folder))
+        return read_neighbours(tenancies, self.versions, self._history)

@@ -36,7 +36,7 @@ def read_runs(store: EvidenceStore, stage: Stage, stamp: Mapping[str, Any] | Non
         # Stops: a second record of one run under another name, or a run beyond the plan.
         if stamp is None or run is None or run >= stage.plan.size or path != kinds.record_path(stage, run):
             runs.surplus.append(path)
-        elif _is_stamped(record, stage, run, stamp):
+        elif _is_stamped(store, record, stage, run, stamp):
             runs.records[run] = record
         else:
             runs.unstamped.append(path)
@@ -45,7 +45,8 @@ def read_runs(store: EvidenceStore, stage: Stage, stamp: Mapping[str, Any] | Non
         attempt = store.get(kinds.ATTEMPT, path)
         if attempt is None:
             continue
-        is_planned = stamp is not None and attempt.opening == stamp["opening"] and attempt.run < stage.plan.size
+        is_planned = stamp is not None and attempt.run < stage.plan.size
+        is_planned = is_planned and store.is_making(kinds.OPENING.path(*stage.ref), attempt.opening)
         if not is_planned or path != kinds.attempt_path(stage.ref, attempt.run, attempt.id):
             runs.surplus.append(path)
         elif not _left_a_record(attempt, runs):
@@ -63,7 +64,7 @@ def _parsed(store: EvidenceStore, path: str) -> dict[str, Any]:
     return record
 
 
-def _is_stamped(record: dict[str, Any], stage: Stage, run: int, stamp: Mapping[str, Any]) -> bool:
+def _is_stamped(store: EvidenceStore, record: dict[str, Any], stage: Stage, run: int, stamp: Mapping[str, Any]) -> bool:
     """Stops: a good record copied from another run, stage or protocol."""
     provenance = record.get("provenance")
     if type(provenance) is not dict or type(record.get("metrics")) is not dict:
@@ -73,7 +74,18 @@ def _is_stamped(record: dict[str, Any], stage: Stage, run: int, stamp: Mapping[s
     factors = stage.plan[run]
     if record.get("factors") != factors or record.get("seeds") != stage.seeds_of(factors):
         return False
-    return all(provenance.get(name) == value for name, value in stamp.items())
+    if all(provenance.get(name) == value for name, value in stamp.items()):
+        return True
+    # The run may have been made beside a colleague's making of the lock, the opening or an earlier verdict.
+    gates = provenance.get("gates")
+    if type(gates) is not dict or gates.keys() != stamp["gates"].keys():
+        return False
+    named = {
+        kinds.LOCK.path(stage.ref.protocol): provenance.get("lock"),
+        kinds.OPENING.path(*stage.ref): provenance.get("opening"),
+        **gates,
+    }
+    return all(store.is_making(path, sha) for path, sha in named.items())
 
 
 def _left_a_record(attempt: Attempt, runs: RunFiles) -> bool:

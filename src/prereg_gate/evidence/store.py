@@ -6,15 +6,16 @@ import codecs
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, cast
 
 from ..base import Model
 from ..errors import InvalidError, NewerFormatError
 from ..language.revisions import REVISIONS
+from ..protocol.commands import paths_in_run
 from ..protocol.load import load
-from ..protocol.stage import Protocol, path_of
+from ..protocol.stage import Protocol, Stage, path_of
 from . import formats, kinds
 from .formats import UnreadableEvidenceError, sha256
 from .kinds import Kind, M, Place
@@ -32,6 +33,7 @@ class LockedProtocol:
     sha: str
     """Of the lock."""
     protocol: Protocol
+    _scripts: dict[Stage, set[str]] = field(default_factory=dict)
 
     @property
     def id(self) -> str:
@@ -47,6 +49,24 @@ class LockedProtocol:
     def criticals(self) -> dict[tuple[int, float], float]:
         """The stored critical values, by degrees of freedom and level."""
         return {(critical.df, critical.level): critical.value for critical in self.lock.critical_values}
+
+    def scripts(self, stage: Stage) -> set[str]:
+        """The hashes by which a stage's experiment is known. Stops: renaming or copying a script to seem unrelated."""
+        if stage not in self._scripts:
+            self._scripts[stage] = scripts_of(self.protocol, stage, self.lock.bindings)
+        return self._scripts[stage]
+
+
+def scripts_of(protocol: Protocol, stage: Stage, bindings: Mapping[str, str]) -> set[str]:
+    """The hash of each file that `run` names. If it names none, as `python -m` does, one hash of all that is bound."""
+    if not stage.runs:
+        return set()
+    texts = {protocol.path, *protocol.inputs}
+    files = {path: sha for path, sha in bindings.items() if path not in texts and not kinds.is_evidence(path)}
+    named = {files[path] for path in paths_in_run(stage) & files.keys()} - {sha256(b"")}
+    if named or not files:
+        return named
+    return {sha256(" ".join(sorted(files.values())).encode())}
 
 
 class EvidenceStore:
@@ -87,6 +107,17 @@ class EvidenceStore:
         if path not in self.files:
             return False
         return self.sha(path) == sha or sha in map(sha256, self.others.get(path, ()))
+
+    def makings(self, path: str) -> list[bytes]:
+        """A file's first content, and then any other that is the same act."""
+        kind = kinds.place_of(path).kind
+        first = self.files[path]
+        others = self.others.get(path, ())
+        return [first, *(data for data in others if kind and formats.is_same_act(kind, first, data))]
+
+    def is_making(self, path: str, sha: object) -> bool:
+        """Whether a hash is that of one of them."""
+        return path in self.files and (sha == self.sha(path) or any(sha == sha256(data) for data in self.makings(path)))
 
     def paths(self, kind: Kind[Any], protocol: str, stage: str = "") -> list[str]:
         """The files of one kind in a protocol or a stage."""

@@ -52,7 +52,7 @@ def _units_are_fresh(protocol: Protocol) -> Iterator[Fault]:
         fault = _stale_units(stage, used, "is in `used`", "a level in `used`")
         if fault:
             yield fault
-        for sibling in _siblings_that_come_first(protocol, stage):
+        for sibling in siblings_that_come_first(protocol, stage):
             fault = _stale_units(stage, SeenUnits.of_stage(sibling), f"is also in {sibling.name}", sibling.name)
             if fault:
                 yield fault
@@ -75,7 +75,7 @@ def _stale_units(stage: Stage, seen: SeenUnits, levels_stand: str, seeds_owner: 
     return None
 
 
-def _siblings_that_come_first(protocol: Protocol, stage: Stage) -> Iterator[Stage]:
+def siblings_that_come_first(protocol: Protocol, stage: Stage) -> Iterator[Stage]:
     """Yields the other stages of the protocol whose levels `stage` cannot claim as untouched."""
     awaited = _awaited_by(stage)
     for sibling in protocol.stages.values():
@@ -175,6 +175,17 @@ def _sources_can_be_read(protocol: Protocol) -> Iterator[Fault]:
                     yield Fault(f"stages.{stage.name}.columns", message, f"{suggestion(name, used)}Or remove it.")
 
 
+def _checks_read_new_records(protocol: Protocol) -> Iterator[Fault]:
+    """Finds a stage whose checks pick only records that known sources fill."""
+    for stage in protocol.stages.values():
+        if stage.is_retrospective or not any(source.known for source in stage.sources):
+            continue
+        needs = needs_of(rule.node for rule in stage.rules.checks.values()).values()
+        if not any(need.applies(source.fixed) for source in stage.sources if not source.known for need in needs):
+            message = "The checks read only known sources, so nothing is predicted."
+            yield Fault(f"stages.{stage.name}.checks", message, "Check a new source, or say `retrospective = true`.")
+
+
 def _rules_can_pass(protocol: Protocol) -> Iterable[Fault]:
     """Finds checks and validity rules that no records could meet."""
     from .lint import impossible  # late, because no frozen protocol needs it
@@ -206,6 +217,8 @@ RULES = (
     AdmissionRule(_nothing_is_dropped_on_the_outcome, stops_cheat=True),
     # Stops results that predate the freeze from moving a milestone by way of `records_from`.
     AdmissionRule(_milestones_rest_on_new_records, stops_cheat=True),
+    # Stops a new source that no check reads from making old results pass for a prediction.
+    AdmissionRule(_checks_read_new_records, stops_cheat=True),
     # Stops the slip of spending fresh units on a stage that must fail.
     AdmissionRule(_rules_can_pass, stops_cheat=False),
     # Stops the slip of a freeze whose files then turn out to be unreadable.

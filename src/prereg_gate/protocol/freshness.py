@@ -5,7 +5,7 @@ Admission, the ledger of touched levels and rehearsals all ask `shared_units`, s
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..errors import listed
@@ -35,35 +35,36 @@ def shared_units(stage: Stage, seen: SeenUnits, related: bool = False) -> str | 
 
     `related` says that `seen` is of the same experiment, where the unit is the same thing whatever it is called now.
     """
-    unit = stage.design.unit
-    seen_levels = _seen_levels_of_unit(stage, seen, related)
-    levels = shared_levels(_as_numbers(unit.levels), _as_numbers(seen_levels))
-    if levels:
-        return f"{unit.name} {listed(levels)}"
+    for name, seen_levels in _seen_by_factor(stage, seen, related):
+        levels = shared_levels(_as_numbers(stage.layout.levels[name]), _as_numbers(seen_levels))
+        if levels:
+            return f"{name} {listed(levels)}"
 
     # Stops old seeds from being reached from new levels, by a formula with another offset.
-    seeds: Collection[Level]
+    seeds: Collection[Level] = stage.unit_seeds.intersection(seen.seeds) if stage.unit_seeds else ()
     if related and bool(stage.unit_seeds) != bool(seen.seeds):
         # Only one side has formulas. On the other, the levels themselves are the seeds.
-        own_seeds = sorted(stage.unit_seeds) or unit.levels
-        seen_seeds = sorted(seen.seeds) or seen_levels
+        own_seeds = sorted(stage.unit_seeds) or stage.design.unit.levels
+        seen_seeds = sorted(seen.seeds) or seen.levels.get(seen.unit) or seen.levels.get(stage.design.unit.name, ())
         seeds = set(shared_levels(own_seeds, seen_seeds))
-    else:
-        seeds = stage.unit_seeds.intersection(seen.seeds) if stage.unit_seeds else ()
     if seeds:
         return f"the seed {listed(sorted(seeds), 4)}"
     return None
 
 
-def _seen_levels_of_unit(stage: Stage, seen: SeenUnits, related: bool) -> Sequence[Level]:
-    """Returns the seen levels of the factor that stands for the stage's unit."""
-    # Stops `Seed` from passing for another factor than `seed`.
-    by_name = {name.casefold(): levels for name, levels in seen.levels.items()}
-    levels = by_name.get(stage.design.unit.name.casefold(), ())
-    # Stops a successor from renaming its unit to make the old levels look fresh.
-    if not levels and related and seen.unit not in stage.design.names:
-        return seen.levels.get(seen.unit, ())
-    return levels
+def _seen_by_factor(stage: Stage, seen: SeenUnits, related: bool) -> Iterator[tuple[str, Sequence[Level]]]:
+    """Yields each factor of the stage that must be fresh, with the levels that it must not have."""
+    unit = stage.design.unit.name
+    for name, levels in seen.levels.items():
+        # Stops `Seed` from passing for another factor than `seed`.
+        if name.casefold() == unit.casefold():
+            yield unit, levels
+    if not related or seen.unit not in seen.levels:
+        return
+    for name in stage.layout.levels:
+        # Stops renaming the unit, and stops handing its role to another factor while its levels stay.
+        if name == unit or name.casefold() == seen.unit.casefold():
+            yield name, seen.levels[seen.unit]
 
 
 def _as_numbers(levels: Sequence[Level]) -> Sequence[Level]:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from datetime import datetime
 from typing import NamedTuple
 
 from ..errors import GateError
@@ -41,7 +43,7 @@ EVERYTHING = Reach(results_of=lambda stage: stage.judged, bound_history=True, fo
 
 def gather(git: Git, tree: Tree, files: dict[str, bytes], history: History, reach: Reach) -> Facts:
     """The facts of the study in `tree`, whose evidence is `files`."""
-    evidence = StudyEvidence(examine(git.prefix, files, tree.protocol_ids(), history))
+    evidence = StudyEvidence(examine(git.prefix, files, history))
     facts = Facts(
         evidence,
         history,
@@ -105,7 +107,15 @@ def _check_tokens(evidence: StudyEvidence, protocol: str, authority: Authority) 
         if stored is None:
             continue
         try:
-            proven[path] = authority.verify(base64.b64decode(stored.token), evidence.store.files[stored.of])
+            proven[path] = _proven_time(authority, base64.b64decode(stored.token), evidence.store.makings(stored.of))
         except (TokenError, ValueError, KeyError) as error:
             refuted[path] = str(error)
     return Tokens(authority.root_name, proven, refuted)
+
+
+def _proven_time(authority: Authority, token: bytes, makings: list[bytes]) -> datetime:
+    """The token may be for a colleague's making of the same act."""
+    for making in makings[1:]:
+        with suppress(TokenError):
+            return authority.verify(token, making)
+    return authority.verify(token, makings[0])

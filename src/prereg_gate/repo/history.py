@@ -39,7 +39,7 @@ def read_history(git: Git, head: str, since: str | None = None) -> History:
     pinned_only = git("rev-list", "--glob=refs/gate", "--not", "--exclude=refs/gate/*", *tips).decode().split()
 
     changes = changes_of(git, parents, ["*gates/*.json"])
-    folders = sorted(f"{folder}gates" for folder in _study_folders(changes) | {git.prefix})
+    folders = sorted(f"{folder}gates" for folder in study_folders(changes) | {git.prefix})
     return History(
         head=head,
         parents=parents,
@@ -52,7 +52,7 @@ def read_history(git: Git, head: str, since: str | None = None) -> History:
     )
 
 
-def _study_folders(changes: Sequence[Change]) -> set[str]:
+def study_folders(changes: Sequence[Change]) -> set[str]:
     """Every folder that ever held evidence."""
     splits = (split_repository_path(path) for path in {change.path for change in changes if change.new})
     return {split[0] for split in splits if split}

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 from typing import Protocol as Interface
 
 from ..errors import Fault
-from ..language.nodes import RuleError
-from ..protocol.factors import Grid
-from ..protocol.paths import Pattern, clean, command, places_in
+from ..protocol.commands import paths_in_run
+from ..protocol.paths import Pattern, clean
 from ..protocol.stage import Protocol, Stage
 from .sources import paths_of
 from .study import OutsideError, Study
+from .trees import WorkTree
 
 _LITTER = re.compile(r"(^|/)(\.DS_Store|Thumbs\.db|desktop\.ini|\.[^/]*\.sw[a-p]|\.nfs[0-9a-f]+|[^/]*~)$")
 _CACHES = ("__pycache__", ".ipynb_checkpoints")
@@ -121,18 +121,21 @@ def _add_runner(study: Study, protocol: Protocol, stage: Stage, selection: Selec
 def files_named_in_run(study: Study, stage: Stage) -> set[str]:
     """The files that any run's command names, as a word or after an `=`."""
     paths = set()
-    for word in stage.runner.command:
-        names = places_in(word)
-        parameters = {name: str(value) for name, value in stage.parameters.items()}
-        if not set(names) <= {*stage.design.names, *parameters}:
-            continue
-        for levels in Grid(tuple(axis for axis in stage.plan.axes if axis.name in names)):
-            text = command([word], {**parameters, **levels})[0]
-            for candidate in {text, text.partition("=")[2]} - {""}:
-                with suppress(RuleError, OutsideError):  # a program of the system's, or no path at all
-                    if study.is_file(clean(candidate)):
-                        paths.add(clean(candidate))
+    for path in paths_in_run(stage):
+        with suppress(OutsideError):  # a program of the system's
+            if study.is_file(path):
+                paths.add(path)
     return paths
+
+
+def hashes_of_run_files(tree: WorkTree, protocol: Protocol) -> dict[str, str]:
+    """As much of a draft's bindings as is needed to know which experiments its stages belong to."""
+    named = [files_named_in_run(tree, stage) for stage in protocol.stages.values() if stage.runs]
+    paths: set[str] = set().union(*named)
+    if not all(named):
+        selection = select(tree, protocol)
+        paths = selection.bound | selection.preserved | selection.beside
+    return {path: digest.sha for path, digest in tree.digests(paths, None) if digest}
 
 
 def _add_known_sources(study: Study, stage: Stage, selection: Selection) -> None:

@@ -18,8 +18,8 @@ _LINK_MODE = "120000"
 class WorkTree(Study):
     """The files on disk."""
 
-    def digests(self, paths: Iterable[str], binary: Collection[str]) -> Iterator[tuple[str, Digest | None]]:
-        """The hash of each file, or None where there is none."""
+    def digests(self, paths: Iterable[str], binary: Collection[str] | None) -> Iterator[tuple[str, Digest | None]]:
+        """The hash of each file, or None where there is none. Without `binary`, each file's content decides."""
         return digests(self, paths, binary)
 
 

@@ -28,7 +28,7 @@ from .text import moment
 if TYPE_CHECKING:
     from ..evidence.models import Violation
     from ..verifier.audit import Audit
-    from ..verifier.milestones import Setback
+    from ..verifier.milestones import Setback, Transition
 
 _EVENT_WORDS = {"freeze": "frozen", "open": "opened", "withdrawal": "withdrawn", "rehearsal": "rehearsed"}
 
@@ -68,15 +68,25 @@ def milestones(audit: Audit) -> Iterator[Block]:
     for transition in audit.transitions:
         move = Span(f"Milestone {transition.start} to {transition.to}", "bold")
         stage = code(f"{transition.protocol}/{transition.stage}")
-        attempts = listed(map(_attempt, transition.attempts), 20) or "no failed or withdrawn attempt"
-        yield Paragraph([move, " by ", stage, f", after {attempts}."])
+        attempts = listed(map(_attempt, transition.attempts), 20) or "no other attempt that this clone shows"
+        yield Paragraph([move, " by ", stage, f", after {attempts}. {_tries(transition)}"])
+
+
+def _tries(transition: Transition) -> str:
+    which = f"Try {transition.tries} for milestone {transition.to}"
+    if transition.alpha is None:
+        return f"{which}."
+    if transition.tries == 1:
+        return f"{which}, with a nominal error rate of {transition.alpha:g}."
+    return f"{which}; the nominal error rates of these tries add up to {transition.alpha:g}."
 
 
 def _attempt(attempt: Setback) -> str:
     if attempt.outcome == "preserved":
         return f"{attempt.detail} (a preserved failure)"
     name = f"{attempt.protocol}/{attempt.stage}" if attempt.stage else attempt.protocol
-    return f"{name} ({attempt.outcome})"
+    where = f" in {attempt.study}" if attempt.study else ""
+    return f"{name}{where} ({attempt.outcome})"
 
 
 def scope(audit: Audit) -> Iterator[Block]:
@@ -101,11 +111,23 @@ def violation_section(violations: Sequence[Violation], title: str = "Violations"
 
 
 def _conclusion(audit: Audit) -> Iterator[Block]:
-    if audit.ok:
-        finding = Span("The record is honest.", "good")
-    else:
-        finding = Span(f"The audit fails: {counted(len(audit.violations), 'violation')}.", "bad")
-    milestone = "" if audit.milestone is None else f" The milestone is {audit.milestone}."
-    yield Paragraph([finding, milestone])
+    """Says no more than was shown. Many read only the last line, so it names all that should give them pause."""
     for demand in audit.unmet:
         yield Paragraph(message(f"Demand not met: {demand}.", "bad"))
+
+    starred = list(dict.fromkeys(disclosure.code for disclosure in audit.disclosures if disclosure.is_starred))
+    retried = [step for step in audit.transitions if step.tries > 1]
+    if not audit.ok:
+        finding = Span(f"The audit fails: {counted(len(audit.violations), 'violation')}.", "bad")
+    elif audit.unmet:
+        finding = Span("No violation was found, but a demand is not met.", "bad")
+    elif starred or retried:
+        finding = Span("No violation was found.", "bold")
+    else:
+        finding = Span("The record is honest, as far as a clone can show.", "good")
+
+    remarks = [] if audit.milestone is None else [f"The milestone is {audit.milestone}."]
+    remarks += [f"Try {step.tries} for milestone {step.to}." for step in retried or audit.transitions[-1:]]
+    if starred:
+        remarks.append(f"Starred disclosures: {', '.join(starred)}.")
+    yield Paragraph([finding, *(f" {remark}" for remark in remarks)])

@@ -31,4 +31,4 @@ def _outcome(audit: Audit) -> str:
         return "the study fails its audit"
     if audit.unmet:
         return "a demand is not met"
-    return "the record is honest"
+    return "no violation was found"

@@ -10,7 +10,7 @@ from ..evidence import kinds
 from ..evidence.models import Violation
 from .demands import Demands, basis_of, objections
 from .findings import StudyDisclosure
-from .milestones import Transition, transitions
+from .milestones import Setback, Transition, all_attempts, transitions
 from .rules.timestamps import proven_times
 from .state import State
 from .timeline import Event, timeline
@@ -30,9 +30,10 @@ class Audit(Model):
     ok: bool = Field(description="Whether the record is honest. Failed stages and unmet demands do not change this.")
     milestone: int | None
     transitions: list[Transition]
+    attempts: list[Setback] = Field(description="Every stage of the study that was opened and has not passed.")
     violations: list[Violation]
     disclosures: list[StudyDisclosure]
-    unmet: list[str] = Field(description="Why `--milestone`, `--require` or `--rerun` is not met.")
+    unmet: list[str] = Field(description="Why `--milestone`, `--require`, `--tries` or `--rerun` is not met.")
     events: list[Event]
     timestamps: list[Proof] = []
     verified: list[str]
@@ -46,6 +47,7 @@ def audit_of(state: State, demands: Demands) -> Audit:
         ok=not state.violations,
         milestone=steps[-1].to if steps else None,
         transitions=steps,
+        attempts=all_attempts(state),
         violations=state.violations,
         disclosures=_by_subject(state),
         unmet=_unmet(state, demands),

@@ -70,10 +70,14 @@ def differences(stage: StageEvidence, stored: StoredGate, derived: Result) -> li
         mismatched += _compare(f"reported.{name}", observed, reported.observed, reported.scale, causes)
 
     # Stops: flipping a verdict, and blaming a correction that moved no rule.
-    causes = tuple(dict.fromkeys(correction for difference in mismatched for correction in difference.corrections))
-    mismatched += _compare("verdict", stored.verdict, derived.verdict, 0.0, causes)
-    mismatched += _compare("selected", stored.selected, derived.selected, 0.0, causes)
+    decisive = [difference for difference in mismatched if difference.key.endswith(".passed")]
+    mismatched += _compare("verdict", stored.verdict, derived.verdict, 0.0, _causes_of(decisive))
+    mismatched += _compare("selected", stored.selected, derived.selected, 0.0, _causes_of(mismatched))
     return mismatched
+
+
+def _causes_of(mismatched: list[Difference]) -> tuple[Correction, ...]:
+    return tuple(dict.fromkeys(correction for difference in mismatched for correction in difference.corrections))
 
 
 def _functions_behind(stage: StageEvidence, rules: tuple[Rule | None, ...]) -> set[str]:

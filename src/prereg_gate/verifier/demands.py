@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from ..codes import CODES
 from ..protocol.stage import Ref
 from .milestones import Transition, transitions
 from .state import State
@@ -18,6 +17,8 @@ class Demands(NamedTuple):
     passes: Sequence[Ref] = ()
     allow: Collection[str] = ()
     """The disclosures that are accepted."""
+    tries: int | None = None
+    """The most tries that a milestone may have taken."""
 
 
 def objections(state: State, demands: Demands) -> list[str]:
@@ -29,6 +30,7 @@ def objections(state: State, demands: Demands) -> list[str]:
     elif demands.milestone is not None and steps[-1].to < demands.milestone:
         reasons.append(f"the study is at milestone {steps[-1].to}, not {demands.milestone}")
     reasons += [f"{ref} has not passed" for ref in demands.passes if not state.passed(ref)]
+    reasons += _too_many_tries(state, demands)
 
     for ref in basis_of(state, demands):
         if not state.passed(ref):
@@ -40,6 +42,17 @@ def objections(state: State, demands: Demands) -> list[str]:
         if state.facts.reruns is not None and is_imported and "imported" not in demands.allow:
             reasons.append(f"{ref} is imported, so it cannot be run again (accept that with --allow imported)")
     return reasons
+
+
+def _too_many_tries(state: State, demands: Demands) -> list[str]:
+    """Stops: trying until chance gives a pass."""
+    if demands.tries is None:
+        return []
+    steps = demanded_steps(state, demands.milestone) or transitions(state)
+    if not steps and demands.milestone is None:
+        return ["--tries counts the tries for a milestone, and no pass has moved one"]
+    too_many = [step for step in steps if step.tries > demands.tries]
+    return [f"milestone {step.to} took {step.tries} tries, more than {demands.tries}" for step in too_many]
 
 
 def demanded_steps(state: State, milestone: int | None) -> list[Transition]:
@@ -73,11 +86,5 @@ def _blemishes(state: State, refs: Sequence[Ref], allowed: Collection[str]) -> i
 
 def _unaccepted(state: State, ref: Ref, allowed: Collection[str]) -> list[str]:
     """The starred disclosures of a stage that `--allow` does not accept."""
-    codes = dict.fromkeys(disclosure.code for disclosure in state.disclosures_of(ref))
-    # Only the result that is derived now can say that nothing but a reported value rests on a disclosure.
-    derived = state.evidence.stages[ref].result
-    disclosures = derived.disclosures if derived else []
-    for disclosure in disclosures:
-        if disclosure.only_reported:
-            codes.pop(disclosure.code, None)
-    return [code for code in codes if code in CODES and CODES[code].blocks_demand and code not in allowed]
+    codes = dict.fromkeys(disclosure.code for disclosure in state.disclosures_of(ref) if disclosure.is_starred)
+    return [code for code in codes if code not in allowed]

@@ -1,26 +1,29 @@
-"""The milestone, the passes that moved it, and the setbacks that came before each."""
+"""The milestone, the passes that moved it, and the attempts that came before each."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pydantic import Field
 
 from ..base import Model
 from ..evidence import kinds
-from ..evidence.ledger import withdrawal_event
 from ..evidence.models import StoredGate
 from ..evidence.stages import StageEvidence
+from ..protocol.stage import Stage
+from .attempts import Attempts, Opened
 from .state import State
 
 
 class Setback(Model):
-    """Something that was tried before a pass, and did not pass."""
+    """A stage that was opened and has not passed, or a failure from before this tool."""
 
     protocol: str
     stage: str | None = None
-    outcome: str = Field(description="fail, inconclusive, void, withdrawn, or preserved (from before this tool).")
+    outcome: str = Field(description="fail, inconclusive, withdrawn, void, open, unmerged, hidden or preserved.")
     detail: str = ""
+    study: str | None = Field(default=None, description="Its folder, if it is another study's.")
+    rival: bool = Field(default=False, description="Whether it counts as a try for the transition's milestone.")
 
 
 class Transition(Model):
@@ -30,7 +33,9 @@ class Transition(Model):
     to: int
     protocol: str
     stage: str
-    attempts: list[Setback] = Field(description="The failed and withdrawn attempts that came before.")
+    attempts: list[Setback] = Field(description="All that was opened before the pass, and has not passed.")
+    tries: int = Field(description="1, and 1 more for each attempt that is a rival.")
+    alpha: float | None = Field(description="The sum of the tries' nominal error rates, if each has one.")
 
 
 def _judged_in_order(state: State) -> list[tuple[StageEvidence, StoredGate]]:
@@ -40,51 +45,92 @@ def _judged_in_order(state: State) -> list[tuple[StageEvidence, StoredGate]]:
 
 
 def baseline(state: State) -> int | None:
-    """The `from` of the first pass. It stays even if that pass is void, or voiding it would free all later ones."""
+    """The lowest `from` of any protocol that had opened a stage by the first pass.
+
+    Stops: failing at 0 to 1, and then passing at 41 to 42. It stays even if that pass is void, or voiding it would
+    free all later ones.
+    """
     for stage, _ in _judged_in_order(state):
         if stage.recorded_pass and stage.stage.spec.milestone:
-            return stage.stage.spec.milestone.start
+            begun = {each.ref.protocol for each in state.attempts.before(stage) if each.study is None}
+            begun.add(stage.ref.protocol)
+            protocols = [locked.protocol for locked in state.evidence.ledger.locks if locked.id in begun]
+            moves = [other.spec.milestone for protocol in protocols for other in protocol.stages.values()]
+            return min(move.start for move in moves if move)
     return None
 
 
-def transitions(state: State) -> list[Transition]:
+def _moving_passes(state: State) -> list[tuple[StageEvidence, StoredGate]]:
     """The passes that moved the milestone, in order. One whose `from` was not current moves nothing."""
-    steps = []
+    passes = []
     current = baseline(state)
     for stage, gate in _judged_in_order(state):
         move = stage.stage.spec.milestone
         if move and move.start == current and state.passed(stage.ref):
-            setbacks = list(_setbacks(state, stage, gate))
-            step = {"from": move.start, "to": move.to, **stage.ref._asdict(), "attempts": setbacks}
-            steps.append(Transition.model_validate(step))
+            passes.append((stage, gate))
             current = move.to
-    return steps
+    return passes
+
+
+def transitions(state: State) -> list[Transition]:
+    """Each move of the milestone, with what it took."""
+    return [_transition(state, state.attempts, stage, gate) for stage, gate in _moving_passes(state)]
 
 
 def current_milestone(state: State) -> int | None:
     """Where the next pass must start from. None before the first."""
-    steps = transitions(state)
-    return steps[-1].to if steps else baseline(state)
+    moves = [stage.stage.spec.milestone for stage, _ in _moving_passes(state)]
+    return max((move.to for move in moves if move), default=baseline(state))
 
 
-def _setbacks(state: State, passed: StageEvidence, gate: StoredGate) -> Iterator[Setback]:
-    evidence = state.evidence
-    failed = {}
-    for ref, gates in evidence.ledger.gates.items():
-        for other in gates:
-            # A failure on a parallel branch is not shown to be later, so it counts as earlier.
-            if other.verdict != "pass" and passed.gate_path not in other.bindings:
-                failed[ref] = other.verdict
-    for ref, verdict in failed.items():
-        detail = "not merged here" if kinds.GATE.path(*ref) in evidence.custody.elsewhere else ""
-        yield Setback(protocol=ref.protocol, stage=ref.stage, outcome=verdict, detail=detail)
+def all_attempts(state: State) -> list[Setback]:
+    """Every stage of the study that was opened and has not passed, whether or not a pass followed."""
+    return [_setback(each, rival=False) for each in _not_passed(state, state.attempts.all())]
 
-    for protocol, locked in evidence.locked.items():
+
+def _transition(state: State, attempts: Attempts, passed: StageEvidence, gate: StoredGate) -> Transition:
+    move = passed.stage.spec.milestone
+    assert move is not None
+    before = list(_not_passed(state, attempts.before(passed)))
+    rivals = [each for each in before if each.is_rival_of(passed.stage)]
+    setbacks = [_setback(each, each.is_rival_of(passed.stage)) for each in before]
+    rates = [_error_rate(stage) for stage in (passed.stage, *(each.stage for each in rivals))]
+    step = {
+        "from": move.start,
+        "to": move.to,
+        **passed.ref._asdict(),
+        "attempts": [*_preserved_failures(state, gate), *setbacks],
+        "tries": 1 + len(rivals),
+        "alpha": None if None in rates else round(sum(filter(None, rates)), 12),
+    }
+    return Transition.model_validate(step)
+
+
+def _error_rate(stage: Stage | None) -> float | None:
+    """A stage passes only if all its checks do, so its nominal rate is at most the largest of theirs."""
+    return max(filter(None, stage.rules.alphas.values()), default=None) if stage else None
+
+
+def _not_passed(state: State, opened: Iterable[Opened]) -> Iterator[Opened]:
+    """Leaves out what has passed. A recorded pass that does not count here is an attempt like any other."""
+    for each in opened:
+        if each.outcome != "pass":
+            yield each
+        elif each.study is None and not state.passed(each.ref):
+            is_here = kinds.GATE.path(*each.ref) in state.evidence.store.files
+            yield each._replace(outcome="void" if is_here else "unmerged")
+
+
+def _setback(opened: Opened, rival: bool) -> Setback:
+    protocol, stage = opened.ref
+    return Setback(
+        protocol=protocol, stage=stage, outcome=opened.outcome, detail=opened.detail, study=opened.study, rival=rival
+    )
+
+
+def _preserved_failures(state: State, gate: StoredGate) -> Iterator[Setback]:
+    """Failures that a protocol names as a file. They are listed, and no try: nothing shows what they claimed."""
+    for protocol, locked in state.evidence.locked.items():
         supersedes = locked.protocol.spec.supersedes
         if supersedes and supersedes.file and protocol in gate.seen:
             yield Setback(protocol=protocol, outcome="preserved", detail=supersedes.file)
-        for stage in evidence.stages_of(protocol):
-            if evidence.is_void(stage.ref) and str(stage.ref) in gate.seen and stage.ref not in failed:
-                yield Setback(protocol=protocol, stage=stage.ref.stage, outcome="void")
-        if protocol in evidence.withdrawals and withdrawal_event(protocol) in gate.seen:
-            yield Setback(protocol=protocol, outcome="withdrawn", detail=evidence.withdrawals[protocol].reason)

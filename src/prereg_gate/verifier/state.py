@@ -11,6 +11,7 @@ from ..engine.result import Disclosure
 from ..evidence.models import Gate, GateContext, Violation
 from ..evidence.study import StudyEvidence
 from ..protocol.stage import Ref
+from .attempts import Attempts
 from .facts import Facts
 from .findings import Accusation, Finding, Gap, Obstacle, StudyDisclosure
 
@@ -51,6 +52,11 @@ class State:
         return self.facts.evidence
 
     @cached_property
+    def attempts(self) -> Attempts:
+        """What was opened, and when."""
+        return Attempts(self.facts)
+
+    @cached_property
     def violations(self) -> list[Violation]:
         """What fails the audit."""
         return [accusation.as_violation() for accusation in self.accusations]
@@ -89,7 +95,12 @@ class State:
         """What is disclosed of a stage: what this release derives, and what its gate says besides."""
         about_it = [disclosure for disclosure in self.disclosures if disclosure.about == str(ref)]
         about_it.sort(key=lambda disclosure: _PLACE_IN_TABLE.get(disclosure.code, len(CODES)))
-        return [Disclosure(code=disclosure.code, message=disclosure.message) for disclosure in about_it]
+        return [Disclosure(**{name: getattr(each, name) for name in Disclosure.model_fields}) for each in about_it]
+
+    def lasting_disclosures_of(self, ref: Ref) -> list[Disclosure]:
+        """Those that belong in a gate. The others come and go with what the study does later."""
+        passing = {name for name, code in CODES.items() if code.passing}
+        return [disclosure for disclosure in self.disclosures_of(ref) if disclosure.code not in passing]
 
     def gate(self, ref: Ref) -> Gate | None:
         """A stage's gate as people are shown it, derived again. None if there is none that counts."""
@@ -98,7 +109,7 @@ class State:
             return None
         fields = dict(stage.result)
         fields.update({name: getattr(stage.gate, name) for name in GateContext.model_fields})
-        fields.update(format=stage.gate.format, verdict=stage.verdict, disclosures=self.disclosures_of(ref))
+        fields.update(format=stage.gate.format, verdict=stage.verdict, disclosures=self.lasting_disclosures_of(ref))
         if stage.verdict != "pass":
             fields["selected"] = None
         return Gate.model_construct(**fields)

@@ -8,6 +8,7 @@ A pass counts only if all of this holds:
 4. Order: nothing began before its turn, or after its end.
 5. Freshness: nobody had seen results for the units, and no record predates the rules.
 6. Verdicts: the decision in each gate follows from the evidence.
+7. Tries: whatever was opened before it is accounted for.
 
 Whatever falls short of a violation, and a reader would want to know, is disclosed.
 
@@ -20,7 +21,20 @@ from collections.abc import Callable, Iterable
 
 from .facts import Facts
 from .findings import Finding
-from .rules import bound_files, custody, form, freshness, locks, order, records, result_files, timestamps, verdicts
+from .rules import (
+    bound_files,
+    custody,
+    form,
+    freshness,
+    locks,
+    order,
+    records,
+    repeats,
+    result_files,
+    timestamps,
+    tries,
+    verdicts,
+)
 from .state import State
 
 Rule = Callable[[Facts], Iterable[Finding]]
@@ -28,7 +42,6 @@ Rule = Callable[[Facts], Iterable[Finding]]
 # The first violation is the one that a refusal explains, so causes come before their effects.
 RULES: tuple[Rule, ...] = (
     # 1. Custody
-    custody.neighbours_keep_their_evidence,
     custody.files_keep_their_first_content,
     custody.unmerged_work_is_not_done_again,
     custody.acknowledgements_are_disclosed,
@@ -52,6 +65,8 @@ RULES: tuple[Rule, ...] = (
     # 5. Freshness
     freshness.successors_stay_in_their_pool,
     freshness.units_are_untouched,
+    freshness.stages_of_a_draft_keep_apart,
+    repeats.values_are_new,
     freshness.rehearsals_keep_off_open_stages,
     result_files.records_come_after_the_opening,
     result_files.known_sources_are_bound,
@@ -61,6 +76,9 @@ RULES: tuple[Rule, ...] = (
     verdicts.complete_records_get_a_verdict,
     records.origins_are_disclosed,
     records.reruns_agree,
+    # 7. Tries
+    tries.attempts_are_accounted_for,
+    tries.neighbours_setbacks_are_disclosed,
 )
 
 

@@ -25,6 +25,7 @@ class AuditOptions(NamedTuple):
     since: str | None = None
     rerun: int | None = 0
     """How many records to run again; None for all."""
+    tries: int | None = None
 
 
 def audit(workspace: Workspace, options: AuditOptions) -> tuple[Audit, State]:
@@ -32,7 +33,8 @@ def audit(workspace: Workspace, options: AuditOptions) -> tuple[Audit, State]:
     state = workspace.settled_state(EVERYTHING, options.since, may_write=False)
     if not state.violations:
         require_committed(state)
-    demands = Demands(options.milestone, [workspace.ref(text) for text in options.require], options.allow)
+    required = [workspace.ref(text) for text in options.require]
+    demands = Demands(options.milestone, required, options.allow, options.tries)
     if options.rerun != 0:
         reruns = rerun(workspace, state, options.rerun, basis_of(state, demands))
         state = verify(replace(state.facts, reruns=reruns))

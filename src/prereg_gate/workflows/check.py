@@ -89,7 +89,7 @@ def judge(workspace: Workspace, state: State, stage: StageEvidence) -> Judgement
     gate = _gate(facts, facts.evidence.stages[stage.ref], result, records.sources)
     proposed = verify(facts.adding({stage.gate_path: gate}, {stage.ref: result}))
     refuse_added_violations(state, proposed)
-    gate = gate.model_copy(update={"disclosures": proposed.disclosures_of(stage.ref)})
+    gate = gate.model_copy(update={"disclosures": proposed.lasting_disclosures_of(stage.ref)})
     return Judgement(gate, facts.evidence.proposed_files | {stage.gate_path: encode(gate)})
 
 

@@ -15,7 +15,7 @@ from ..protocol.stage import Protocol, Stage
 from ..records.importing import import_known_records
 from ..records.schema import Schema
 from ..repo.facts import with_results_of_draft
-from ..repo.selection import Selection, select
+from ..repo.selection import Selection, hashes_of_run_files, select
 from ..repo.sources import read_source
 from ..verifier.milestones import current_milestone
 from ..verifier.refusals import refuse_added_violations, refuse_obstacles
@@ -83,7 +83,9 @@ def refuse_misfit(workspace: Workspace, state: State, protocol: Protocol) -> Non
     _refuse_twin(state, name)
 
     tracked = TrackedFiles(format=kinds.CODE.format, files={})
-    models = {kinds.LOCK.path(name): bare_lock(state, protocol, tracked), kinds.CODE.path(name): tracked}
+    lock = bare_lock(state, protocol, tracked)
+    lock = lock.model_copy(update={"bindings": hashes_of_run_files(workspace.study, protocol) | lock.bindings})
+    models = {kinds.LOCK.path(name): lock, kinds.CODE.path(name): tracked}
     proposed = verify(with_results_of_draft(workspace.git, workspace.study, state.facts.adding(models), name))
     refuse_obstacles([obstacle for obstacle in proposed.obstacles if obstacle.protocol == name])
     refuse_added_violations(state, proposed, awaited={"not-permitted"})

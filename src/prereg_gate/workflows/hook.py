@@ -6,6 +6,7 @@ It has no rule of its own. It stops what the audit would accuse, and so it never
 from __future__ import annotations
 
 import posixpath
+import re
 import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -17,7 +18,7 @@ from ..evidence import kinds
 from ..evidence.history import History
 from ..repo.facts import EVIDENCE_ONLY, gather
 from ..repo.git import Git
-from ..repo.history import read_history
+from ..repo.history import read_history, study_folders
 from ..repo.staged import parents, staged_commit
 from ..repo.study import Study
 from ..repo.trees import CommitTree
@@ -25,6 +26,7 @@ from ..verifier.findings import Accusation
 from ..verifier.verify import verify
 
 _MOST_PATHS_IN_A_COMMAND = 7
+_PROTOCOL = re.compile(r"(.*/)?protocols/[^/]+\.toml")
 _EDITS = ("evidence-changed", "protocol-changed", "preserved-changed", "binding-changed")
 
 
@@ -50,7 +52,7 @@ def hook(start: Path) -> None:
     before = [_read(git, name) for name in parents(git)]
     staged = _read(git, staged_commit(git, [parent.name for parent in before]))
     breaches: dict[str, _Breach] = {}
-    for folder in _studies(staged, before):
+    for folder in _studies(git, staged, before):
         for breach in _breaches(git.at(folder), staged, before):
             breaches.setdefault(breach.path, breach)
     if breaches:
@@ -73,10 +75,19 @@ def _marks(commit: _Commit) -> dict[str, set[str]]:
     return marks
 
 
-def _studies(staged: _Commit, before: list[_Commit]) -> list[str]:
+def _with_protocols(commit: _Commit) -> set[str]:
+    """The folders that have protocols, frozen or not."""
+    matches = map(_PROTOCOL.fullmatch, commit.files)
+    return {match[1] or "" for match in matches if match}
+
+
+def _studies(git: Git, staged: _Commit, before: list[_Commit]) -> list[str]:
     """The folders of the staged studies, and of any that the commit would remove and not merely move."""
     now = _marks(staged)
     folders = set(now)
+    # Stops: resetting a freeze away, and then editing what it bound. Only history still has that study's lock.
+    if _with_protocols(staged) - folders:
+        folders |= _with_protocols(staged) & study_folders(read_history(git, staged.name).changes)
     for parent in before:
         for folder, blobs in _marks(parent).items():
             if all(blobs.isdisjoint(staged_blobs) for staged_blobs in now.values()):
@@ -98,7 +109,7 @@ def _breaches(git: Git, staged: _Commit, before: list[_Commit]) -> Iterator[_Bre
         return
     inherited = set()
     for parent in before:
-        if git.prefix in _marks(parent):
+        if git.prefix in _marks(parent).keys() | _with_protocols(parent):
             for path, accusation in _accusations(git, parent, read_history(git, parent.name)):
                 inherited.add((path, accusation.code, parent.files.get(path)))
 

@@ -13,8 +13,10 @@ from ..engine.power import power as simulate
 from ..errors import InvalidError, listed
 from ..protocol.freshness import SeenUnits, shared_units
 from ..protocol.stage import Stage
-from ..report.progress import progress
+from ..repo.git import NoGitError
+from ..report.progress import progress, warn
 from . import pilot
+from .touch import touch
 from .workspace import Workspace
 
 
@@ -45,6 +47,10 @@ def _from_development_data(workspace: Workspace, stage: Stage, files: Sequence[P
     """What the records might look like, and in words where that comes from."""
     if files:
         data = pilot.from_files(workspace, stage, files, {})
+        try:
+            touch(workspace, workspace.protocol(stage.ref.protocol), data.stage)
+        except NoGitError:
+            warn("Without git, the pilot's levels cannot be recorded as touched. List them in `used`.")
         source = "pilot files"
     else:
         data, rehearsed = pilot.last_rehearsal(workspace, stage)

@@ -128,6 +128,7 @@ def _open(workspace: Workspace, state: State, stage: StageEvidence, snapshots: S
         commit=state.facts.head,
         lock=stage.locked.sha,
         seen=state.evidence.seen,
+        gates=state.evidence.verdict_hashes,
     )
     proposed = workspace.propose(state, {stage.opening_path: opening})
     workspace.record(proposed, f"open {stage.ref}")

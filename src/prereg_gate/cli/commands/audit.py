@@ -26,6 +26,7 @@ from ..options import complete_stage
     type=click.Choice(ALLOWABLE),
     help=f"Accept a disclosure in a demand: {', '.join(ALLOWABLE)}.",
 )
+@click.option("--tries", type=click.IntRange(1), metavar="N", help="Demand that no milestone took more than N tries.")
 @click.option("--since", metavar="REV", help="All the evidence that REV held must still be here, unchanged.")
 @click.option("--rerun", metavar="N|all", help="Run the study's code again for N records drawn at random, and compare.")
 @ci_options
@@ -33,6 +34,7 @@ def audit_command(
     milestone: int | None,
     require: tuple[str, ...],
     allow: tuple[str, ...],
+    tries: int | None,
     since: str | None,
     rerun: str | None,
     ci_outputs: CiOutputs,
@@ -45,7 +47,7 @@ def audit_command(
     from ...report.audit import audit_report
     from ...workflows.audit import AuditOptions, audit
 
-    options = AuditOptions(milestone, require, allow, since, _rerun_count(rerun))
+    options = AuditOptions(milestone, require, allow, since, _rerun_count(rerun), tries)
     findings, _ = audit(workspace(), options)
     ci_outputs.write(findings)
     data = dict(findings)

@@ -8,29 +8,11 @@ from collections.abc import Iterator, Sequence
 from ...errors import listed
 from ...evidence import kinds
 from ...evidence.custody import Breach, Custody
-from ...evidence.ownership import Version
+from ...evidence.lineages import Version
 from ..facts import Facts
 from ..findings import Accusation, Finding, Gap, Obstacle, disclose
 
 _MOST_PATHS_IN_A_COMMAND = 4
-
-
-def neighbours_keep_their_evidence(facts: Facts) -> Iterator[Finding]:
-    """Stops: failing in one folder, deleting it, and starting again in the next."""
-    custody = facts.evidence.custody
-    for lost in custody.lost_neighbours:
-        where = f"in {lost.folder or './'}: {listed(lost.paths, 3)}"
-        message = f"Evidence of `{lost.protocol}` was removed from another study, {where}."
-        if lost.is_namesake:
-            mend = f"Bring it back with `git revert {lost.removed_in[:12]}`." if lost.removed_in else "Bring it back."
-            files = [lost.folder + path for path in lost.paths]
-            yield Accusation("evidence-removed", lost.protocol, [], files, message, mend, lost.removed_in)
-        else:
-            yield disclose("other-study", None, message)
-    if custody.failed_namesakes:
-        gates = listed(custody.failed_namesakes, 3)
-        message = f"Another study in this repository has a protocol of the same id that did not pass: {gates}."
-        yield disclose("other-study", None, message)
 
 
 def files_keep_their_first_content(facts: Facts) -> Iterator[Finding]:
@@ -103,9 +85,10 @@ def _restore_commands(custody: Custody, breaches: list[Breach]) -> str:
 def unmerged_work_is_not_done_again(facts: Facts) -> Iterator[Finding]:
     """Stops: leaving a failure or a withdrawal on a side branch, and trying again on this one."""
     elsewhere = facts.evidence.custody.elsewhere
-    if not elsewhere:
+    unmerged = elsewhere | facts.evidence.custody.other_makings
+    if not unmerged:
         return
-    files = listed(f"{path} (commit {elsewhere[path][:10]})" for path in sorted(elsewhere, key=len))
+    files = listed(f"{path} (commit {unmerged[path][:10]})" for path in sorted(unmerged, key=len))
     message = f"Evidence is on another branch, worktree or copy of the study, and not merged here: {files}."
     yield disclose("elsewhere", None, message)
 

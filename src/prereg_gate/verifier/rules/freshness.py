@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from ...evidence.formats import version_of
 from ...evidence.ledger import Overlap, Touch, describe, withdrawal_event
 from ...evidence.models import EVERY_STAGE
 from ...evidence.stages import StageEvidence
 from ...evidence.study import StudyEvidence
-from ...protocol.freshness import shared_units
+from ...protocol.admission import siblings_that_come_first
+from ...protocol.freshness import SeenUnits, shared_units
 from ..facts import Facts
 from ..findings import Accusation, Finding, StageFault, disclose
+from ..kin import kin_of
 
 _USE_FRESH_UNITS = (
     "Use fresh levels and seeds. Or say `untouched = false` on the stage, or, for an unrelated experiment, "
@@ -38,23 +41,59 @@ def units_are_untouched(facts: Facts) -> Iterator[Finding]:
     for ref, stage in evidence.stages.items():
         if stage.first_act is None and ref in evidence.closed:
             continue
-        overlaps = evidence.ledger.overlaps(stage.locked.protocol, stage.stage)
-        in_this_pool = [overlap for overlap in overlaps if overlap.same_pool]
-        in_other_pools = [overlap for overlap in overlaps if not overlap.same_pool]
+        own = evidence.ledger.overlaps(stage.locked, stage.stage)
+        foreign = _overlaps_with_neighbours(facts, stage)
+        in_this_pool = [overlap for overlap in own + foreign if overlap.same_pool]
+        in_other_pools = [overlap for overlap in own + foreign if not overlap.same_pool]
 
-        if in_this_pool and stage.stage.design.untouched:
-            message = f"{ref} claims untouched units, but it has {describe(in_this_pool)}."
+        # Another study is not bound to wait for this one, so once a stage has begun, it can only be disclosed.
+        refuting = _refuting(stage, own if stage.first_act else own + foreign)
+        if refuting:
+            message = f"{ref} claims untouched units, but it has {describe(refuting)}."
             is_draft = stage.locked.path in evidence.proposed
             yield StageFault("touched", message, _USE_FRESH_UNITS).against(stage, is_draft)
         if not stage.judged:
             continue
         if stage.reused:
             yield disclose("second-look", ref, f"The records of {stage.reused.ref} are judged again.")
-        elif in_this_pool and not stage.stage.design.untouched:
+        elif in_this_pool and not refuting:
             yield disclose("second-look", ref, f"These units had been looked at before: {describe(in_this_pool)}.")
         if in_other_pools:
             message = f"Another pool has the same levels or seeds: {describe(in_other_pools)}."
             yield disclose("other-pool", ref, message)
+
+
+def _refuting(stage: StageEvidence, overlaps: Sequence[Overlap]) -> list[Overlap]:
+    """The overlaps that make a claim of untouched units false. A first-format lock made no claim about content."""
+    knows_content = version_of(stage.locked.lock) > 1
+    in_pool = [overlap for overlap in overlaps if overlap.same_pool and stage.stage.design.untouched]
+    return [overlap for overlap in in_pool if knows_content or not overlap.by_relation]
+
+
+def _overlaps_with_neighbours(facts: Facts, stage: StageEvidence) -> list[Overlap]:
+    opened = facts.evidence.ledger.opened.get(stage.ref)
+    overlaps = []
+    for kin in kin_of(facts, stage):
+        if opened and all(kin.came_after(facts, path) for path in opened.paths):
+            continue
+        units = shared_units(stage.stage, kin.touch.units, related=True)
+        if units:
+            touch = kin.touch._replace(description=f"{kin.touch.description} in {kin.neighbour.folder}")
+            overlaps.append(Overlap(touch, units, touch.pool == stage.locked.protocol.spec.pool, by_relation=True))
+    return overlaps
+
+
+def stages_of_a_draft_keep_apart(facts: Facts) -> Iterator[Finding]:
+    """Saves the author from a freeze whose later stage could never open. Only the lock shows which share a script."""
+    evidence = facts.evidence
+    for stage in evidence.stages.values():
+        if stage.locked.path not in evidence.proposed or not stage.stage.design.untouched:
+            continue
+        for sibling in siblings_that_come_first(stage.locked.protocol, stage.stage):
+            units = shared_units(stage.stage, SeenUnits.of_stage(sibling), related=True)
+            if units and stage.locked.scripts(stage.stage) & stage.locked.scripts(sibling):
+                message = f"{stage.ref} claims untouched units, but {sibling.ref} runs the same file on {units}."
+                yield StageFault("touched", message, _USE_FRESH_UNITS).against(stage, is_draft=True)
 
 
 def rehearsals_keep_off_open_stages(facts: Facts) -> Iterator[Finding]:
@@ -62,18 +101,16 @@ def rehearsals_keep_off_open_stages(facts: Facts) -> Iterator[Finding]:
     evidence = facts.evidence
     rehearsals = [touch for touch in evidence.ledger.touches if touch.rehearsal]
     for ref, stage in evidence.stages.items():
-        if not stage.stage.design.untouched:
-            continue
-        peeks = []
-        for touch in rehearsals:
-            if touch.pool == stage.locked.protocol.spec.pool and _was_open_then(evidence, stage, touch):
-                units = shared_units(stage.stage, touch.units)
-                if units:
-                    peeks.append(Overlap(touch, units, same_pool=True))
+        meanwhile = [touch for touch in rehearsals if _was_open_then(evidence, stage, touch)]
+        overlaps = evidence.ledger.overlaps_with(stage.locked, stage.stage, meanwhile) if meanwhile else []
+        peeks = _refuting(stage, overlaps)
         if peeks:
             message = f"{ref} claims untouched units, but before its verdict it had {describe(peeks)}."
             fault = StageFault("touched", message, _USE_FRESH_UNITS, since=2, formerly="second-look")
             yield fault.against(stage, is_draft=False)
+        elif overlaps and stage.judged:
+            code = "second-look" if any(overlap.same_pool for overlap in overlaps) else "other-pool"
+            yield disclose(code, ref, f"Before its verdict, {ref} had {describe(overlaps)}.")
 
 
 def _was_open_then(evidence: StudyEvidence, stage: StageEvidence, rehearsal: Touch) -> bool:
@@ -82,5 +119,5 @@ def _was_open_then(evidence: StudyEvidence, stage: StageEvidence, rehearsal: Tou
         return False
     gates = evidence.ledger.gates.get(stage.ref)
     if gates:
-        return all(rehearsal.rehearsal in gate.witnessed for gate in gates)
+        return any(rehearsal.paths[0] in gate.witnessed for gate in gates)
     return stage.ref not in evidence.closed

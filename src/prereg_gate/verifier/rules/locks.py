@@ -29,8 +29,11 @@ def bound_evidence_is_here(facts: Facts) -> Iterator[Finding]:
     store = facts.evidence.store
     for protocol, locked in facts.evidence.locked.items():
         bound = {path: sha for path, sha in locked.lock.bindings.items() if kinds.is_evidence(path)}
-        bound[kinds.CODE.path(protocol)] = locked.lock.code
         lacking = [path for path, sha in bound.items() if not store.holds(path, sha)]
+        # Runs see this list of files, so a colleague's making of it will not do.
+        code = kinds.CODE.path(protocol)
+        if code not in store.files or store.sha(code) != locked.lock.code:
+            lacking.append(code)
         if lacking:
             message = f"{locked.path} binds {listed(lacking, 3)}, which is missing or different."
             mend = "Restore it, or merge the branch that has it."

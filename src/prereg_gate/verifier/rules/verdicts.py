@@ -22,7 +22,7 @@ def decisions_follow_from_the_evidence(facts: Facts) -> Iterator[Finding]:
             yield _mismatch(stage, [stage.underivable.rstrip(".")])
             continue
         for disclosure in stage.result.disclosures:
-            yield disclose(disclosure.code, ref, disclosure.message)
+            yield StudyDisclosure(**dict(disclosure), about=str(ref))
 
         mismatched = differences(stage, stage.gate, stage.result)
         problems = [str(difference) for difference in mismatched if not difference.corrections]
@@ -45,11 +45,13 @@ def _other_inputs(stage: StageEvidence, gate: StoredGate) -> Iterator[str]:
     # Stops: adding a record or dropping a failed attempt after the verdict.
     hashes = stage.hashes
     if gate.evidence != hashes:
-        paths = [path for path in gate.evidence | hashes if gate.evidence.get(path) != hashes.get(path)]
-        yield f"it was made from other evidence ({listed(paths, 3)})"
+        paths = [path for path in hashes if not stage.store.is_making(path, gate.evidence.get(path))]
+        paths += gate.evidence.keys() - hashes.keys()
+        if paths:
+            yield f"it was made from other evidence ({listed(paths, 3)})"
     # Stops: a verdict that was reached under another lock.
     for path, sha in stage.bindings.items():
-        if gate.bindings.get(path) != sha:
+        if gate.bindings.get(path) != sha and not stage.store.is_making(path, gate.bindings.get(path)):
             yield f"it does not bind {path} as the lock does"
     # Stops: squashing an earlier failure out of history.
     for path, sha in gate.bindings.items():
@@ -72,7 +74,9 @@ def stored_disclosures(facts: Facts, findings: Sequence[Finding]) -> list[StudyD
     derived = {(finding.about, finding.code) for finding in findings if isinstance(finding, StudyDisclosure)}
     stored = []
     for ref, stage in facts.evidence.stages.items():
-        for disclosure in stage.gate.disclosures if stage.gate else []:
+        # Stops: shedding a disclosure by making the same verdict again in another clone.
+        gates = facts.evidence.ledger.gates.get(ref, []) if stage.gate else []
+        for disclosure in (disclosure for gate in gates for disclosure in gate.disclosures):
             if (str(ref), disclosure.code) not in derived:
                 stored.append(StudyDisclosure(code=disclosure.code, message=disclosure.message, about=str(ref)))
-    return stored
+    return list({(each.about, each.code, each.message): each for each in stored}.values())
