@@ -225,6 +225,23 @@ def test_a_python_that_cannot_be_led_is_refused_before_the_stage_opens(lab, inst
     assert lab.refusal("run", "pilot", status=4) == "live-code" and not (lab / "gates/a/pilot").exists()
 
 
+def test_absolute_paths_into_the_work_tree_are_led_without_pythons_help(lab):
+    words = f'"-S", "code/train.py", "--config={lab / "config"}"'
+    lab.freeze(RUN.replace('"code/train.py"', words), files={"config": "frozen", "lib.py": "VALUE = 'frozen'"})
+    lab.put({"config": "tuned", "lib.py": "VALUE = 'tuned'"})
+    values = "[lib.VALUE, open(sys.argv[1].partition('=')[2]).read()]"
+    assert seen(lab, values, before="import lib, sys", PYTHONPATH=str(lab.path))[0] == ["frozen"] * 2
+
+
+def test_bound_data_that_git_ignores_is_linked_and_needed_for_a_rerun(lab):
+    lab.put({"data/x": "frozen"}).freeze('bind = ["code", "data"]\n' + RUN, files={".gitignore": "data/\n"})
+    assert seen(lab, "[os.path.islink('data'), open('data/x').read()]")[0] == [True, "frozen"]
+    assert records(lab)[0]["provenance"]["visible"] == []
+    lab.gate("withdraw", "--reason", "Done.")
+    audit = lab.put({"data/x": "later"}).gate("audit", "--rerun", "1", status=4)
+    assert audit["ok"] and "the frozen content of data/x is not here" in audit["unmet"][0]
+
+
 def test_a_rerun_compares_what_a_second_look_reads_and_judges_again(lab):
     again = 'title = "b"\n[stages.look]\nrecords_from = "a/pilot"\nfactors = { seed = "1..2" }\nunit = "seed"\n'
     lab.freeze("rerun_tolerance = 0.1\n" + RUN).judge("pilot", ACCURACY="0.8", HOOK="metrics['f1'] = 0.9")
@@ -255,3 +272,9 @@ def test_the_first_format_takes_documents_and_modes_from_a_commit_and_no_later_c
     assert code.entries["code/train.py"] == f"100755 {script}"
     with pytest.raises(InvalidError, match="leaves the repository"):
         frozen_code(git, lock, TrackedFiles(format="code/2", files={"../outside": script}), "")
+
+
+def test_with_a_demand_a_rerun_draws_from_the_passes_that_it_rests_on(passed):
+    passed.judge("confirm")
+    verified = passed.gate("audit", "--rerun", "all", "--require", "pilot")["verified"]
+    assert [line.partition(",")[0] for line in verified if "run again" in line] == ["2 records of a/pilot"]

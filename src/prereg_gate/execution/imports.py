@@ -67,11 +67,11 @@ class Imports:
         environment = dict(CALLER_ENVIRONMENT)
         settings = (root, self._git.top, self._git.prefix, self._code.folder, self._notes, self._root_commits)
         environment["GATE_SNAPSHOT"] = "\n".join(map(str, settings))
-        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_STARTUP), environment.get("PYTHONPATH")]))
         environment["PWD"] = str(root / self._code.folder)
-        if "PATH" in environment:
-            folders = environment["PATH"].split(os.pathsep)
-            environment["PATH"] = os.pathsep.join(self.lead(folder, root) for folder in folders)
+        for name in environment.keys() & {"PATH", "PYTHONPATH"}:
+            folders = environment[name].split(os.pathsep)
+            environment[name] = os.pathsep.join(self.lead(folder, root) for folder in folders)
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_STARTUP), environment.get("PYTHONPATH")]))
         # Stops: planting bytecode in a cache that lies outside the snapshot.
         environment.pop("PYTHONPYCACHEPREFIX", None)
         # `uv run` would install the project again, and leave the user's environment pointing at this snapshot.
@@ -80,16 +80,19 @@ class Imports:
         return environment
 
     def lead(self, word: str, root: Path) -> str:
-        """Turns the absolute path of a tracked file or folder into the snapshot's. Any other word stays."""
-        path = word.removeprefix(f"{self._git.top}/")
-        if path != word and (path in self._code.entries or path in self._code.folders):
-            return str(root / path)
+        """Leads the absolute path of a tracked file or folder, alone or after `=`, to the snapshot. Others stay."""
+        option, work_tree, path = f"{word}/".partition(f"{self._git.top}/")
+        path = path.rstrip("/")
+        is_tracked = path in self._code.entries or path in self._code.folders
+        if work_tree and is_tracked and (not option or option.endswith("=")):
+            return f"{option}{root / path}"
         return word
 
     def require_frozen_imports(self, words: Sequence[str], root: Path) -> None:
         """Stops: `python -I`, or a wrapper that sets PYTHONPATH anew, with an editable install of the live code."""
         folder = root / self._code.folder
-        text = "\n".join([" ".join(words), *_scripts(folder / word for word in words)])
+        scripts = _scripts(folder / word for word in words)
+        text = "\n".join([" ".join(words), *scripts])
         switch = _SWITCHES_OFF.search(text)
         if not switch:
             return
@@ -102,6 +105,8 @@ class Imports:
             probe = [python, "-I", "-c", _PROBE, str(_STARTUP / "sitecustomize.py")]
             answer = subprocess.run(probe, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
             places = os.fsdecode(answer.stdout).splitlines()
+            if re.search(rf"PYTHONPATH=\S*{re.escape(str(self._git.top))}", "\n".join(scripts)):
+                places.append(str(self._git.top))
             if places:
                 raise NotNowError(
                     "live-code",
