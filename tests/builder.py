@@ -116,6 +116,12 @@ class Lab:
         assert done.returncode == 0 or not check, done.stdout + done.stderr
         return done.stdout.strip()
 
+    def in_lfs(self, pattern):
+        """Has Git LFS keep the files of a pattern. A clone fetches none of them, since no global setting asks it to."""
+        self.git("lfs", "install", "--local")
+        self.git("lfs", "track", pattern)
+        return self.save()
+
     def clone(self, target, *options):
         top, inside = Path(self.git("rev-parse", "--show-toplevel")), self.git("rev-parse", "--show-prefix")
         self.git("clone", "--quiet", *options, top.as_uri(), str(target))

@@ -32,7 +32,7 @@ from prereg_gate.repo.selection import select
 from prereg_gate.verifier import refusals, waiting
 from prereg_gate.verifier.audit import Demands, audit_of
 from prereg_gate.verifier.verify import verify
-from prereg_gate.workflows import check, drafts, lock, withdraw
+from prereg_gate.workflows import check, drafts, import_records, lock, withdraw
 
 _NOT_CODE = ("gates/", "protocols/")
 
@@ -252,7 +252,8 @@ class Study:
     def check(self, stage, force=False):
         state, evidence = self._stage(stage, force)
         refuse = mock.Mock() if force else refusals.refuse_added_violations
-        with mock.patch.object(check, "refuse_added_violations", refuse):
+        no_changes = mock.patch.object(import_records, "changed_code", lambda *_: [])
+        with no_changes, mock.patch.object(check, "refuse_added_violations", refuse):
             return self._record_files(check.judge(self._workspace(), state, evidence).files)
 
     def judge(self, stage, accuracy=0.9, force=False):
@@ -298,8 +299,8 @@ class Study:
         return state, state.evidence.stages[ref]
 
     def _workspace(self):
-        """What the product's builders ask of a workspace. No code has changed in it."""
-        return SimpleNamespace(git=None, study=self.tree, code_watch=lambda *_: SimpleNamespace(changed=list))
+        """What the product's builders ask of a workspace."""
+        return SimpleNamespace(git=None, study=self.tree)
 
     def _record(self, documents):
         return self._record_files({path: encode(document) for path, document in documents.items()})

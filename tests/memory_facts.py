@@ -12,7 +12,7 @@ from prereg_gate.evidence.custody import examine
 from prereg_gate.evidence.kinds import is_evidence
 from prereg_gate.evidence.study import StudyEvidence
 from prereg_gate.records.reading import File
-from prereg_gate.repo.bound import observe
+from prereg_gate.repo.bound import departures, observe
 from prereg_gate.repo.digests import digest_of
 from prereg_gate.repo.sources import levels_in_path, read_sources
 from prereg_gate.verifier.facts import BoundHistory, Facts, ResultFile, ResultFiles
@@ -30,7 +30,8 @@ def gather(repository, folder, since=""):
     history = repository.history(since)
     evidence = StudyEvidence(examine(folder, tree.evidence(), history))
     bound = {name: observe(tree, locked, evidence.is_open(name)) for name, locked in evidence.locked.items()}
-    facts = Facts(evidence, history, bound=bound, bound_history=_bound_history(repository, folder, evidence, history))
+    facts = Facts(evidence, history, bound=bound)
+    facts = replace(facts, bound_history=_bound_history(repository, folder, facts, history))
     return with_results(repository, folder, facts)
 
 
@@ -43,7 +44,8 @@ def _changes_by_path(repository, folder, history):
     return changes
 
 
-def _bound_history(repository, folder, evidence, history):
+def _bound_history(repository, folder, facts, history):
+    evidence = facts.evidence
     changes = _changes_by_path(repository, folder, history)
     lost = defaultdict(list)
     for name, locked in evidence.locked.items():
@@ -53,7 +55,7 @@ def _bound_history(repository, folder, evidence, history):
             contents = history.contents(change.new for change in changes.get(path, ()) if change.new)
             if sha not in {digest_of(data).sha for data in contents.values()}:
                 lost[name].append(path)
-    return BoundHistory(changes, lost)
+    return BoundHistory(changes, lost, departures(facts, history, list(evidence.locked.values()), changes))
 
 
 def with_results(repository, folder, facts):

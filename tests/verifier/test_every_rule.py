@@ -28,6 +28,7 @@ from texts import (
 from prereg_gate.evidence import kinds
 from prereg_gate.evidence.formats import encode
 from prereg_gate.evidence.models import Timestamp
+from prereg_gate.evidence.pointers import pointer_to
 from prereg_gate.verifier.facts import Rerun, Tokens
 from prereg_gate.verifier.findings import Gap
 from prereg_gate.verifier.verify import RULES
@@ -331,6 +332,20 @@ def relabelling_old_values(cheats):
 def leaving_a_rival_open(cheats):
     study = Study().freeze(imported(1, move(0, 1))).freeze(imported(11, move(0, 1)), "b").hand_in("b/pilot", 11)
     return study if cheats else study.withdraw("a")
+
+
+@case("imported_records_had_the_frozen_code", "code-changed")
+def tuning_a_bound_file_for_imported_records(cheats):
+    study = Study().freeze('bind = ["model.py"]\n' + imported(1), files={"model.py": "B = 0\n"})
+    study.save({"model.py": "B = 1\n" if cheats else "B = 0\r\n"}).save({"model.py": "B = 0\n"})
+    return study.hand_in("a/pilot", 1)
+
+
+@case("every_version_can_be_read", "unread")
+def keeping_a_replaced_result_in_lfs(cheats):
+    (judged,) = results(1).values()
+    pointer = pointer_to(b"seed,acc\n1,0.1\n" if cheats else judged.encode())
+    return Study().freeze(imported(1)).save({"out/1.csv": pointer}).hand_in("a/pilot", 1)
 
 
 def codes_found(rule_name, study):

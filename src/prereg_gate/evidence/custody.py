@@ -13,12 +13,13 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from . import kinds
-from .formats import holds_evidence, is_same_act, lf
+from .formats import holds_evidence, is_same_act, lf, sha256
 from .history import CommitOrder, History
 from .kinds import Kind
 from .lineages import Version, Versions
 from .neighbours import Neighbour
 from .ownership import Ownership
+from .pointers import NotFetchedError, pointed_at
 
 _OWN_MESSAGE = b"\n\ngate: "
 """How the message starts, in a commit that `gate` made."""
@@ -92,10 +93,26 @@ class _Examination:
         doubtful = {path: self._oldest_first(versions[path]) for path in versions if not self._is_undisturbed(path)}
         blobs = {version.new for path in doubtful for version in doubtful[path] if version.new}
         self.contents = {blob: lf(data) for blob, data in history.contents(blobs).items()}
+        self._follow_pointers(doubtful)
         self.originals = self._originals_of_deleted_files(doubtful)
         self.order = CommitOrder(history, self._commits_to_order(doubtful))
         for path in doubtful:
             self._trace(path, doubtful[path])
+
+    def _follow_pointers(self, doubtful: Versions) -> None:
+        """Puts in the place of each Git LFS pointer the content of which it has the hash, if any version has that."""
+        files = self.custody.files
+        if not any(map(pointed_at, (*self.contents.values(), *files.values()))):
+            return
+        by_hash = {sha256(data): data for data in (*self.contents.values(), *files.values())}
+        self.contents = {blob: by_hash.get(pointed_at(data) or "", data) for blob, data in self.contents.items()}
+        self.files = {path: by_hash.get(pointed_at(data) or "", data) for path, data in files.items()}
+        files.update(self.files)
+        for path in doubtful.keys() | files.keys():
+            written = [self.contents.get(version.new, b"") for version in doubtful.get(path, ()) if version.new]
+            # Stops: hiding a first content behind a pointer. A later one that cannot be read is only an edit.
+            if pointed_at(written[0] if written else files.get(path, b"")):
+                raise NotFetchedError(path)
 
     def _oldest_first(self, versions: list[Version]) -> list[Version]:
         return sorted(versions, key=lambda version: self.history.rank[version.commit])

@@ -60,6 +60,12 @@ class History:
         """A number for each commit, which is lower for a parent than for its child."""
         return {commit: -index for index, commit in enumerate(self.parents)}
 
+    @cached_property
+    def forks(self) -> set[str]:
+        """The last commit of each line of history: those with no child, and the parents of merges."""
+        merged = {parent for parents in self.parents.values() if len(parents) > 1 for parent in parents}
+        return merged | (self.parents.keys() - {parent for parents in self.parents.values() for parent in parents})
+
     def blob_id(self, data: bytes) -> str:
         """The id that git would give this content."""
         digest = hashlib.sha256 if len(self.head) == 64 else hashlib.sha1

@@ -20,6 +20,9 @@ Witnessed = Annotated[
     dict[str, str],
     Field(description="The SHA-256 of the study's other locks, openings, withdrawals, notes and rehearsals by then."),
 ]
+RawHashes = Annotated[
+    dict[str, str], Field(description="For text with CRLF line ends, the SHA-256 of its bytes, as Git LFS has it.")
+]
 EVERY_STAGE = "*"
 TOOL = f"prereg-gate {__version__}"
 
@@ -50,6 +53,8 @@ class Lock(Stored):
     bindings: Hashes
     preserved: list[str] = Field(description="Bound paths that stay bound after the protocol closes.")
     binary: list[str] = Field(description="Bound paths that are hashed as they are. All others are hashed as LF text.")
+    raw_hashes: RawHashes = {}
+    links: dict[str, list[str]] = Field(default={}, description="For a bound path, the link on its way and its target.")
     untracked: list[str] = Field(description="Bound paths that git does not hold, so a clone may lack them.")
     patterns: list[str] = Field(description="A file that newly matches one of these is a change.")
     ignore_rules: dict[str, str] = Field(description="Each committed .gitignore that bears on the patterns.")
@@ -156,6 +161,7 @@ class GateContext(Model):
     bindings: Hashes
     evidence: Hashes
     sources: Hashes = {}
+    raw_hashes: RawHashes = {}
 
 
 class Gate(GateContext, Result):

@@ -173,6 +173,7 @@ class ProtocolSpec(Shared):
     pool: Text | None = Field(None, description="Only protocols of one pool can touch each other's levels.")
     bind: list[Text] | None = Field(None, description="Files that must not change while the protocol is open.")
     preserve: list[Text] = Field([], description="Files that must never change.")
+    unrelated: list[Text] = Field([], description="Files whose changes are no `code-changed` for imported stages.")
     used: dict[str, Levels] = Field({}, description="Levels that were seen during development.")
     does_not_establish: list[Text] = []
     timestamp: Authority | None = None

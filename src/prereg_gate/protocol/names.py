@@ -46,7 +46,7 @@ def _check_supersedes(protocol_id: str, spec: ProtocolSpec, faults: Faults) -> N
 
 
 def _check_paths(spec: ProtocolSpec, faults: Faults) -> None:
-    paths_by_key = {"bind": spec.bind or [], "preserve": spec.preserve}
+    paths_by_key = {"bind": spec.bind or [], "preserve": spec.preserve, "unrelated": spec.unrelated}
     if spec.supersedes and spec.supersedes.file:
         paths_by_key["supersedes.file"] = [spec.supersedes.file]
     if spec.timestamp:

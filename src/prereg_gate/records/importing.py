@@ -96,6 +96,12 @@ def holds_records(stage: Stage, source: Source, file: File) -> bool:
     return bool(_levels(_read(stage, source, [file], None)).are_planned().any())
 
 
+def has_column(stage: Stage, source: Source, file: File, factor: str) -> bool:
+    """Whether a file's rows name a factor themselves, whatever its path says."""
+    sheet = _read(stage, source, [file], None).sheet()
+    return not are_absent(sheet.column(source.column_of(factor))).all()
+
+
 def is_illegible(stage: Stage, source: Source, file: File) -> bool:
     """Whether a file has content of which nobody can say whose it is. A change of spelling might make it a record."""
     unit = stage.design.unit.name

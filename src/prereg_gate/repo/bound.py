@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import posixpath
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from ..evidence.history import Change, History
 from ..evidence.kinds import is_evidence
 from ..evidence.models import Lock
 from ..evidence.store import LockedProtocol
-from ..evidence.study import StudyEvidence
 from ..protocol.paths import Pattern
-from ..verifier.facts import BoundFiles, BoundHistory
-from .digests import digest_of
+from ..verifier.facts import BoundFiles, BoundHistory, Facts
+from .digests import Digest, digest_of
 from .git import Git
 from .history import changes_of, pathspecs_under
 from .ignore import ignored_among
-from .selection import files_matching
+from .selection import Listing, files_matching
 from .study import OutsideError
-from .trees import Tree
+from .trees import Names, Tree
 
 
 def observe(tree: Tree, locked: LockedProtocol, everything: bool) -> BoundFiles:
@@ -34,7 +34,7 @@ def observe(tree: Tree, locked: LockedProtocol, everything: bool) -> BoundFiles:
     for path, digest in tree.digests(paths, set(lock.binary)):
         if digest is None and path not in untracked:
             missing.append(path)
-        elif digest is not None and digest.sha != lock.bindings[path]:
+        elif digest is not None and not _is_frozen(lock, path, digest):
             changed.append(path)
         elif digest is None or digest.pointer:
             absent.append(path)
@@ -46,7 +46,11 @@ def observe(tree: Tree, locked: LockedProtocol, everything: bool) -> BoundFiles:
     return BoundFiles(changed, missing, _new_files(tree, locked) if everything else [], absent, edited_protocol)
 
 
-def _new_files(tree: Tree, locked: LockedProtocol) -> list[str]:
+def _is_frozen(lock: Lock, path: str, digest: Digest) -> bool:
+    return digest.sha in (lock.bindings[path], lock.raw_hashes.get(path))
+
+
+def _new_files(tree: Listing, locked: LockedProtocol) -> list[str]:
     """Files that match a bound pattern, are not in the lock, and were not ignored at the freeze."""
     lock = locked.lock
     paths: set[str] = set()
@@ -58,10 +62,13 @@ def _new_files(tree: Tree, locked: LockedProtocol) -> list[str]:
     return sorted(path for path in paths if from_top[path] not in ignored)
 
 
-def gather_bound_history(git: Git, tree: Tree, history: History, evidence: StudyEvidence) -> BoundHistory:
-    """Follows every bound file that git holds through history."""
-    changes = _changes(git, history, evidence)
-    closed = {name: locked.lock for name, locked in evidence.locked.items() if not evidence.is_open(name)}
+def gather_bound_history(
+    git: Git, tree: Tree, facts: Facts, history: History, locks: Sequence[LockedProtocol]
+) -> BoundHistory:
+    """Follows every file that these locks bind, and that git holds, through history."""
+    evidence = facts.evidence
+    changes = _changes(git, history, locks)
+    closed = {locked.id: locked.lock for locked in locks if not evidence.is_open(locked.id)}
     moved_on = {name: _moved_on(tree, lock) for name, lock in closed.items()}
     blobs = {path: {change.new for change in changes.get(path, ())} for paths in moved_on.values() for path in paths}
     contents = history.contents(blob for versions in blobs.values() for blob in versions if blob)
@@ -70,15 +77,49 @@ def gather_bound_history(git: Git, tree: Tree, history: History, evidence: Study
     for name, lock in closed.items():
         binary = set(lock.binary)
         for path in moved_on[name]:
-            hashes = {digest_of(contents[blob], path in binary).sha for blob in blobs[path] if blob in contents}
-            if lock.bindings[path] not in hashes:
+            versions = (digest_of(contents[blob], path in binary) for blob in blobs[path] if blob in contents)
+            if not any(_is_frozen(lock, path, digest) for digest in versions):
                 lost[name].append(path)
-    return BoundHistory(changes, lost)
+    return BoundHistory(changes, lost, departures(facts, history, locks, changes))
 
 
-def _changes(git: Git, history: History, evidence: StudyEvidence) -> dict[str, list[Change]]:
+def departures(
+    facts: Facts, history: History, locks: Sequence[LockedProtocol], changes: Mapping[str, Sequence[Change]]
+) -> dict[str, dict[str, list[str]]]:
+    """The commits after each freeze that had a bound file otherwise, or that put one back. See `BoundHistory`."""
+    states: list[tuple[LockedProtocol, str, str, str]] = []
+    for locked in locks:
+        if not any(stage.sources for stage in locked.protocol.stages.values()):
+            continue
+        frozen_in = facts.evidence.custody.commits_that_wrote(locked.path)
+        later = {
+            path: [each for each in changes[path] if facts.order.is_after(each.commit, frozen_in)] for path in changes
+        }
+        later = {path: later[path] for path in later if later[path]}
+        for path in [*later.keys() & locked.lock.bindings.keys(), *_new_files(Names(later), locked)]:
+            for change in later[path]:
+                # What a merge took the place of may be from before the freeze.
+                was_edited = change.old and len(history.parents[change.commit]) == 1
+                blobs = [change.new, change.old] if was_edited else [change.new]
+                states += [(locked, path, change.commit, blob) for blob in blobs]
+
+    contents = history.contents(blob for _, path, _, blob in states if blob)
+    found: dict[str, dict[str, list[str]]] = defaultdict(dict)
+    for locked, path, commit, blob in states:
+        lock = locked.lock
+        if path in lock.bindings:
+            digest = digest_of(contents.get(blob, b""), path in lock.binary)
+            differs = not _is_frozen(lock, path, digest) if blob else lock.folder == facts.evidence.custody.folder
+        else:
+            differs = bool(blob)
+        if differs and path not in lock.links:
+            found[locked.id].setdefault(path, []).append(commit)
+    return found
+
+
+def _changes(git: Git, history: History, locks: Sequence[LockedProtocol]) -> dict[str, list[Change]]:
     bases: set[str] = set()
-    for locked in evidence.locked.values():
+    for locked in locks:
         folders = [Pattern(pattern).base for pattern in locked.lock.patterns]
         covered = ("gates/", *(f"{folder}/" for folder in folders))
         bases.update(folders)

@@ -36,7 +36,11 @@ _UNFINISHED_OPERATIONS = {
     "rebase-merge": "rebase",
     "rebase-apply": "rebase",
     "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
 }
+_ATTRIBUTES_PATH = "gates/.gitattributes"
+_ATTRIBUTES = b"# Evidence is kept in git itself, as it was written: no filter, such as Git LFS, may replace it.\n"
+_ATTRIBUTES += b"* -filter -ident !working-tree-encoding !diff !merge\n"
 
 
 class BusyError(NotNowError):
@@ -54,6 +58,20 @@ def is_pending(git: Git) -> bool:
 @contextmanager
 def writing(git: Git) -> Iterator[None]:
     """Lets one writer in at a time, and first finishes what a killed one left."""
+    with alone(git):
+        if is_pending(git):
+            _recover(git)
+        yield
+
+
+def may_have_writers(git: Git) -> bool:
+    """Whether a command has ever written here, and this user could wait for one."""
+    return os.access(git.private, os.W_OK)
+
+
+@contextmanager
+def alone(git: Git) -> Iterator[None]:
+    """Waits until no command is writing, and keeps all of them out meanwhile."""
     from filelock import FileLock, Timeout
 
     git.private.mkdir(exist_ok=True)
@@ -65,8 +83,6 @@ def writing(git: Git) -> Iterator[None]:
             "Another `gate` command is writing to this repository.", "Try again when it has finished."
         ) from None
     try:
-        if is_pending(git):
-            _recover(git)
         yield
     finally:
         lock.release()
@@ -76,6 +92,8 @@ def record(git: Git, files: Mapping[str, bytes], message: str) -> None:
     """Commits these files, whose paths start at the study's folder. Call it inside `writing`."""
     # Asked before the pin is made, or a link would leave a commit that can never be finished.
     _require_writable(git.study, files)
+    if not os.path.lexists(git.study.root / _ATTRIBUTES_PATH):
+        files = {_ATTRIBUTES_PATH: _ATTRIBUTES, **files}
     from_top = {git.prefix + path: content for path, content in files.items()}
     _commit(git, git.resolve("HEAD"), from_top, f"gate: {message}")
 
@@ -107,8 +125,9 @@ def _require_writable(study: Study, paths: Iterable[str]) -> None:
 
 def _require_no_unfinished_operation(git: Git) -> None:
     """Refuses to commit in the middle of a merge or the like, whose `--abort` would drop the evidence."""
+    has_reftable = (git.private.parent / "reftable").exists()  # which keeps some of these markers, in place of files
     for marker, operation in _UNFINISHED_OPERATIONS.items():
-        if (git.own_dir / marker).exists():
+        if (git.own_dir / marker).exists() or (has_reftable and marker.isupper() and git.resolve(marker)):
             raise NotNowError(
                 "git-busy", f"A {operation} is under way.", f"Finish it, or run `git {operation} --abort`."
             )

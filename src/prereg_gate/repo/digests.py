@@ -7,17 +7,14 @@ were. Text is hashed in its LF form, so that a checkout with other line ends is 
 from __future__ import annotations
 
 import hashlib
-import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from ..evidence.formats import lf
+from ..evidence.pointers import pointed_at
 from .study import SMALL, OutsideError, Study
 
 CHUNK = 1 << 20  # bytes of a large file that are read at a time
-_LFS_POINTER = re.compile(
-    rb"version https://git-lfs\.github\.com/spec/v1\r?\noid sha256:([0-9a-f]{64})\r?\nsize \d+\s*"
-)
 
 
 class Digest(NamedTuple):
@@ -37,9 +34,9 @@ def is_binary(start: bytes) -> bool:
 
 def digest_of(data: bytes, binary: bool | None = None) -> Digest:
     """Hashes content that is in memory. If `binary` is None, the content decides."""
-    pointer = _LFS_POINTER.fullmatch(data)
+    pointer = pointed_at(data)
     if pointer:
-        return Digest(pointer[1].decode(), binary=True, pointer=True)
+        return Digest(pointer, binary=True, pointer=True)
     if binary is None:
         binary = is_binary(data)
     if not binary:

@@ -12,7 +12,9 @@ from typing import NamedTuple
 from ..errors import GateError
 from ..evidence import kinds
 from ..evidence.custody import Custody, examine
+from ..evidence.formats import lf
 from ..evidence.history import History
+from ..evidence.pointers import pointed_at
 from ..evidence.stages import StageEvidence
 from ..evidence.study import StudyEvidence
 from ..protocol.paths import clean
@@ -43,15 +45,23 @@ EVERYTHING = Reach(results_of=lambda stage: stage.judged, bound_history=True, fo
 
 def gather(git: Git, tree: Tree, files: dict[str, bytes], history: History, reach: Reach) -> Facts:
     """The facts of the study in `tree`, whose evidence is `files`."""
+    files = {path: lf(git.fetched(data)) if pointed_at(data) else data for path, data in files.items()}
     evidence = StudyEvidence(examine(git.prefix, files, history))
     facts = Facts(
         evidence,
         history,
         bound=_bound_files(tree, evidence, reach.protocol),
-        bound_history=gather_bound_history(git, tree, history, evidence) if reach.bound_history else None,
         tokens=_tokens(tree, evidence),
     )
     imported = [stage for stage in evidence.stages.values() if stage.stage.sources]
+    to_judge = {
+        stage.maker.locked
+        for stage in evidence.stages.values()
+        if reach.results_of(stage) and stage.maker.stage.sources
+    }
+    followed = list(evidence.locked.values() if reach.bound_history else to_judge)
+    if followed or reach.bound_history:
+        facts = replace(facts, bound_history=gather_bound_history(git, tree, facts, history, followed))
     living = [stage for stage in imported if stage.judged or evidence.is_open(stage.ref.protocol)]
     work_tree = None
     if isinstance(tree, WorkTree):

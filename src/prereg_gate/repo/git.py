@@ -12,12 +12,14 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from ..environment import CALLER_ENVIRONMENT
 from ..errors import NotNowError
+from ..evidence.formats import sha256
+from ..evidence.pointers import pointed_at
 from .study import Study
 
 if TYPE_CHECKING:
@@ -42,15 +44,19 @@ _VARIABLES = {
     "GIT_OPTIONAL_LOCKS": "0",
     # Output is read whole, so a flush after each line would only cost time.
     "GIT_FLUSH": "0",
+    # A partial clone must not fetch behind our back, with a program that a stranger's settings may name.
+    "GIT_NO_LAZY_FETCH": "1",
+    "GIT_ALLOW_PROTOCOL": "none",
 }
 _SETTINGS = (
     # Auditing a stranger's repository must not run a program that its settings name.
     *("-c", "core.fsmonitor=false"),
     *("-c", f"core.hooksPath={os.devnull}"),
-    *("-c", "protocol.ext.allow=never"),
     # Evidence is compared in LF form, so a change of line ends is no reason to refuse a file.
     *("-c", "core.safecrlf=false"),
 )
+# The commands that can start a hook.
+_WRITING = {"add", "checkout-index", "fast-import", "read-tree", "update-index", "update-ref", "write-tree"}
 
 
 class NoGitError(NotNowError):
@@ -83,6 +89,8 @@ def run_git(
     `feed` is its input, and `variables` are added to its environment. An exit code outside `accept` is a GitError.
     """
     command = _load_wrapper()(folder)
+    if _subcommand(words) in _WRITING:
+        variables = _named_hooks_off(folder) | (variables or {})
     with _as_file(feed) as source:
         status, output, errors = command.execute(
             ["git", *_SETTINGS, *words],
@@ -96,6 +104,20 @@ def run_git(
     if status not in accept:
         raise GitError(_subcommand(words), errors)
     return bytes(output)
+
+
+@cache
+def _named_hooks_off(folder: Path) -> dict[str, str]:
+    """Variables that switch off each hook that git's settings name. `core.hooksPath` does not reach those."""
+    keys = run_git(folder, "config", "-z", "--name-only", "--get-regexp", r"^hook\..*\.event$", accept=(0, 1))
+    count = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
+    variables = {}
+    for key in dict.fromkeys(split_at_nul(keys)):
+        variables[f"GIT_CONFIG_KEY_{count}"] = key.removesuffix("event") + "enabled"
+        variables[f"GIT_CONFIG_VALUE_{count}"] = "false"
+        count += 1
+        variables["GIT_CONFIG_COUNT"] = str(count)
+    return variables
 
 
 @cache
@@ -179,7 +201,23 @@ class Git:
 
     def __call__(self, *words: str, feed: bytes | None = None, accept: tuple[int, ...] = (0,)) -> bytes:
         """Runs one git command at the repository's root, as `run_git` does."""
-        return run_git(self.top, *words, feed=feed, accept=accept)
+        try:
+            return run_git(self.top, *words, feed=feed, accept=accept)
+        except GitError:
+            if self.is_partial and _subcommand(words) in ("cat-file", "diff-tree", "ls-tree", "rev-list"):
+                raise self.partial_clone_error() from None
+            raise
+
+    @cached_property
+    def is_partial(self) -> bool:
+        """Whether the clone was made with `--filter`, and so may lack objects."""
+        return any(self.private.parent.glob("objects/pack/*.promisor"))
+
+    def partial_clone_error(self) -> NotNowError:
+        """Says that an object which is needed is not here."""
+        message = "This is a partial clone, and it lacks earlier versions of files that must be read."
+        remedy = "Run `git config --unset remote.origin.partialclonefilter && git fetch --refetch origin`."
+        return NotNowError("partial-clone", message, remedy)
 
     def at(self, folder: str) -> Git:
         """Returns the same repository, for a study in another folder. That need not exist in the work tree."""
@@ -223,7 +261,22 @@ class Git:
                 content_end = position + int(size)
                 contents[object_id] = output[position:content_end]
                 position = content_end + 1
+            elif self.is_partial:
+                raise self.partial_clone_error()
         return contents
+
+    def contents(self, ids: Iterable[str]) -> dict[str, bytes]:
+        """As `blobs`, with each Git LFS pointer replaced by its content, where this clone has that."""
+        return {object_id: self.fetched(data) for object_id, data in self.blobs(ids).items()}
+
+    def fetched(self, data: bytes) -> bytes:
+        """The content that a Git LFS pointer stands for, if this clone has it. Any other data stays as it is."""
+        sha = pointed_at(data)
+        if sha is None:
+            return data
+        place = self.private.parent / "lfs" / "objects" / sha[:2] / sha[2:4] / sha
+        content = place.read_bytes() if place.is_file() else b""
+        return content if sha256(content) == sha else data
 
     def tree(self, commit: str, paths: Iterable[str]) -> Iterator[tuple[str, str]]:
         """Yields the path and the blob id of each file under `paths` in a commit."""

@@ -2,27 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
-from ..errors import InvalidError, NotNowError
+from ..errors import InvalidError
 from ..evidence.history import Change, History
 from ..evidence.kinds import split_repository_path
 from .git import Git, split_at_nul
 
 _MOST_PATHSPECS = 100
 _EVERYTHING = ":(top)"
-
-
-def require_whole_history(git: Git) -> None:
-    """Stops: hiding a failure in the commits that a clone lacks."""
-    if git.shallow:
-        raise NotNowError(
-            "shallow-clone",
-            "This is a shallow clone, and evidence could be hidden in the history that it lacks.",
-            "Run `git fetch --unshallow` (in GitHub Actions, check out with `fetch-depth: 0`).",
-        )
 
 
 def read_history(git: Git, head: str, since: str | None = None) -> History:
@@ -46,7 +35,7 @@ def read_history(git: Git, head: str, since: str | None = None) -> History:
         pinned_only=set(pinned_only),
         changes=changes,
         committed=dict(git.tree(head, folders)) if head and changes else {},
-        contents=git.blobs,
+        contents=git.contents,
         since=reviewed,
         held_then=dict(git.tree(reviewed, folders)) if reviewed else {},
     )
@@ -92,21 +81,13 @@ def pathspecs_matching(git: Git, globs: Iterable[str]) -> list[str]:
     return [_EVERYTHING + re.sub(r"([][?\\])", r"\\\1", git.from_top(glob)) for glob in globs]
 
 
-def first_sightings(git: Git, tips: Collection[str], blobs: Collection[str]) -> dict[str, tuple[str, str]]:
-    """For each of `blobs` that these commits or their ancestors had, the oldest such commit and its name there."""
-    feed = "".join(f"{blob}\n" for blob in blobs).encode()
-    if not tips or not feed:
+def read_stash(git: Git) -> dict[str, str]:
+    """Each commit of the stash, with the commit on which it was made."""
+    common = git.private.parent
+    if not (common / "logs/refs/stash").exists() and not ((common / "reftable").exists() and git.resolve("refs/stash")):
         return {}
-    # Listing every object of a large history is slow, and needless if git has none of these contents.
-    if b" blob " not in git("cat-file", "--batch-check", "--buffer", feed=feed):
-        return {}
-    listing = git("rev-list", "--objects", "--in-commit-order", "--topo-order", "--reverse", *tips, "--")
-    sightings = {}
-    commit = ""
-    for line in os.fsdecode(listing).splitlines():
-        object_id, is_named, name = line.partition(" ")
-        if not is_named:
-            commit = object_id
-        elif object_id in blobs:
-            sightings[object_id] = (commit, name)
-    return sightings
+    bases = {}
+    for line in git("log", "--walk-reflogs", "--no-show-signature", "--format=%H %P", "refs/stash", "--").splitlines():
+        entry, base, *parts = line.decode().split()
+        bases.update(dict.fromkeys([entry, *parts], base))
+    return bases

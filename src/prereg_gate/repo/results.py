@@ -9,15 +9,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ..evidence.formats import lf
 from ..evidence.history import History
 from ..evidence.stages import StageEvidence
 from ..protocol.sources import Source
 from ..protocol.stage import Ref, Stage
 from ..records.files import File, LookupFile
 from ..verifier.facts import Facts, ResultFile, ResultFiles
+from .copies import with_old_copies
 from .git import Git
-from .history import changes_of, first_sightings, pathspecs_matching
+from .history import changes_of, pathspecs_matching, read_stash
 from .lookups import Version, with_lookups
 from .sources import hashes_of, levels_in_path, read_sources
 from .study import OutsideError, Study
@@ -47,7 +47,8 @@ def gather_results(
     history = facts.history
     if history is None or not stages:
         return {}
-    contents = _committed_contents(git, history, [stage.stage for stage in stages])
+    stashed = read_stash(git)
+    contents = _committed_contents(git, history, stashed, [stage.stage for stage in stages])
     results = {}
     for stage in stages:
         search = _Search(git, facts, history, stage, contents)
@@ -55,7 +56,7 @@ def gather_results(
         present = search.present(work_tree) if work_tree and (is_deep or not search.is_open) else None
         other = search.other(present or []) if is_deep else None
         results[stage.ref] = ResultFiles(search.early(present or []), present, other)
-    return _with_old_copies(git, facts, history, results)
+    return with_old_copies(git, facts, history, results, stashed)
 
 
 def _predicted_sources(stage: Stage) -> list[Source]:
@@ -63,13 +64,15 @@ def _predicted_sources(stage: Stage) -> list[Source]:
     return [] if stage.spec.retrospective else [source for source in stage.sources if not source.known]
 
 
-def _committed_contents(git: Git, history: History, stages: Sequence[Stage]) -> _Contents:
+def _committed_contents(git: Git, history: History, stashed: Mapping[str, str], stages: Sequence[Stage]) -> _Contents:
     globs = {source.template.filled({}) for stage in stages for source in _predicted_sources(stage) if source.template}
     globs.update(glob for stage in stages for source in _predicted_sources(stage) for glob in source.lookup_globs)
     contents: _Contents = defaultdict(list)
-    for change in changes_of(git, history.parents, pathspecs_matching(git, globs)):
+    # What is stashed counts as part of the commit on which it was stashed, and is compared with that alone.
+    commits = [*history.parents, *(f"{commit} {base}" for commit, base in stashed.items())]
+    for change in changes_of(git, commits, pathspecs_matching(git, globs)):
         if change.new:
-            contents[git.from_study(change.path), change.new].append(change.commit)
+            contents[git.from_study(change.path), change.new].append(stashed.get(change.commit, change.commit))
     return contents
 
 
@@ -129,7 +132,10 @@ class _Search:
         gate = self.stage.gate
 
         def is_judged(file: File) -> bool:
-            return gate is None or hashes_of([file]).items() <= gate.sources.items()
+            if gate is None:
+                return True
+            hashes = hashes_of([file]).items()
+            return all(sha in (gate.sources.get(path), gate.raw_hashes.get(path)) for path, sha in hashes)
 
         judged: dict[str, File] = {}
         others = []
@@ -168,7 +174,7 @@ class _Search:
             levels = levels_in_path(content.source, content.path)
             if levels is not None and self._is_own(levels):
                 own.append((content, levels))
-        data = self.git.blobs(blob for content, _ in own for blob in (content.blob, *content.lookup_blobs) if blob)
+        data = self.git.contents(blob for content, _ in own for blob in (content.blob, *content.lookup_blobs) if blob)
         results = []
         for content, levels in own:
             lookups = []
@@ -178,38 +184,3 @@ class _Search:
             file = File(content.path, levels, data.get(content.blob, b""), tuple(lookups))
             results.append(ResultFile(content.source, file, content.commits))
         return results
-
-
-def _with_old_copies(
-    git: Git, facts: Facts, history: History, results: dict[Ref, ResultFiles]
-) -> dict[Ref, ResultFiles]:
-    """Adds to the early contents each file that the repository had before the freeze, under any other name."""
-    suspects: dict[Ref, dict[str, ResultFile]] = {}
-    tips: set[str] = set()
-    for ref, files in results.items():
-        stage = facts.evidence.stages[ref]
-        frozen_in = facts.evidence.custody.commits_that_wrote(stage.locked.path)
-        if files.other is not None and files.present and frozen_in:
-            suspects[ref] = dict(_suspects(history, stage, files))
-            tips.update(history.parents[min(frozen_in, key=history.rank.__getitem__)])
-
-    sightings = first_sightings(git, tips, {blob for files in suspects.values() for blob in files})
-    for ref, files_by_blob in suspects.items():
-        copies = []
-        for blob in sorted(sightings.keys() & files_by_blob.keys()):
-            commit, name = sightings[blob]
-            copies.append(files_by_blob[blob]._replace(commits=[commit], former_name=name))
-        results[ref] = results[ref]._replace(early=[*results[ref].early, *copies])
-    return results
-
-
-def _suspects(history: History, stage: StageEvidence, files: ResultFiles) -> Iterator[tuple[str, ResultFile]]:
-    """The judged files that name their own units, by git's id. A bare score may well equal an old one by chance."""
-    unit = stage.stage.design.unit.name
-    changed = {result.file.path for result in files.other or () if not result.commits}
-    for source, present in files.present or ():
-        if source not in _predicted_sources(stage.stage):
-            continue
-        for file in present:
-            if file.path not in changed and (unit not in file.levels or unit.encode() in file.data):
-                yield history.blob_id(lf(file.data)), ResultFile(source, file)

@@ -18,7 +18,9 @@ from .study import OutsideError, Study
 from .trees import WorkTree
 
 _LITTER = re.compile(r"(^|/)(\.DS_Store|Thumbs\.db|desktop\.ini|\.[^/]*\.sw[a-p]|\.nfs[0-9a-f]+|[^/]*~)$")
-_CACHES = ("__pycache__", ".ipynb_checkpoints")
+_CACHE = re.compile(
+    r"(^|/)(__pycache__|[^/]*\.egg-info|\.([^/]*cache|ipynb_checkpoints|hypothesis|tox|nox|Rproj\.user))$"
+)
 _LOOKS_LIKE_A_SCRIPT = re.compile(r"[\w.][\w./]*/[\w.-]+\.(py|sh|R|jl|js|m)")
 
 
@@ -53,7 +55,7 @@ def files_matching(files: Listing, protocol: Protocol, text: str, but: Container
     results = [source for source in sources if not source.known]
     # A file's own name may hold a `*` or a `[`.
     base = text if pattern.base != text and files.is_file(text) else pattern.base
-    for path in files.walk(base, enter=lambda folder: folder != "gates" and not folder.endswith(_CACHES)):
+    for path in files.walk(base, enter=lambda folder: folder != "gates" and not _is_cache(files, folder)):
         if path in but:
             continue
         if path == text:
@@ -62,6 +64,12 @@ def files_matching(files: Listing, protocol: Protocol, text: str, but: Container
             is_result = any(source.covers(path) for source in results)
             if not is_result:
                 yield path
+
+
+def _is_cache(files: Listing, folder: str) -> bool:
+    """Whether a tool keeps its cache there. Many mark theirs as https://bford.info/cachedir/ describes."""
+    is_hidden = posixpath.basename(folder).startswith(".")
+    return bool(_CACHE.search(folder)) or (is_hidden and files.is_file(f"{folder}/CACHEDIR.TAG"))
 
 
 def select(study: Study, protocol: Protocol) -> Selection:

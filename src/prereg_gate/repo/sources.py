@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 
+from ..evidence.formats import sha256
 from ..protocol.sources import Source, format_of
 from ..protocol.stage import Stage
 from ..records.files import File, LookupFile
 from ..records.filtering import ruled_out
-from .digests import digest_of
+from .digests import digest_of, is_binary
 from .study import Study
 
 
@@ -80,6 +81,12 @@ def hashes_of(files: Iterable[File]) -> dict[str, str]:
             if data is not None and path not in hashes:
                 hashes[path] = digest_of(data).sha
     return hashes
+
+
+def raw_hashes_of(files: Iterable[File]) -> dict[str, str]:
+    """The hash of the very bytes, for those files and lookups whose LF form differs. Git LFS knows them by that."""
+    contents = {path: data for file in files for path, data in [(file.path, file.data), *file.lookups] if data}
+    return {path: sha256(data) for path, data in contents.items() if b"\r\n" in data and not is_binary(data)}
 
 
 def near_misses(study: Study, stage: Stage) -> list[str]:

@@ -23,12 +23,35 @@ class WorkTree(Study):
         return digests(self, paths, binary)
 
 
-class CommitTree:
+class Names:
+    """Some paths, which can be listed as if they were files."""
+
+    def __init__(self, paths: Collection[str]) -> None:
+        self._paths = paths
+
+    def is_file(self, path: str) -> bool:
+        """Whether there is such a path."""
+        return path in self._paths
+
+    def walk(self, base: str, *, enter: Callable[[str], bool] = lambda _: True) -> Iterator[str]:
+        """The files at or under `base`, in the folders that `enter` accepts."""
+        prefix = "" if base in ("", ".") else f"{base}/"
+        for path in self._paths:
+            if path == base:
+                yield path
+            elif path.startswith(prefix) and not path.removeprefix(prefix).startswith("../"):
+                folders = [path[:end] for end in range(len(prefix), len(path)) if path[end] == "/"]
+                if all(map(enter, folders)):
+                    yield path
+
+
+class CommitTree(Names):
     """The files of one commit, with paths that start at the study's folder."""
 
     def __init__(self, git: Git, commit: str) -> None:
         self._git = git
         self._blobs: dict[str, str] = {}
+        super().__init__(self._blobs)
         self._links: set[str] = set()
         for entry in split_at_nul(git("ls-tree", "-r", "-z", commit)):
             header, _, path = entry.partition("\t")
@@ -50,34 +73,14 @@ class CommitTree:
         contents = self._git.blobs(filter(None, blobs.values()))
         return {path: contents.get(blob) for path, blob in blobs.items()}
 
-    def is_file(self, path: str) -> bool:
-        """Whether the commit has a file there."""
-        return path in self._blobs
-
     def read(self, path: str) -> bytes | None:
         """A file's content, or None if there is none."""
         return self._read_all([path])[path]
-
-    def walk(self, base: str, *, enter: Callable[[str], bool] = lambda _: True) -> Iterator[str]:
-        """The files at or under `base`, in the folders that `enter` accepts."""
-        prefix = "" if base in ("", ".") else f"{base}/"
-        for path in self._blobs:
-            if path == base:
-                yield path
-            elif path.startswith(prefix) and not path.removeprefix(prefix).startswith("../"):
-                folders = [path[:end] for end in range(len(prefix), len(path)) if path[end] == "/"]
-                if all(map(enter, folders)):
-                    yield path
 
     def digests(self, paths: Iterable[str], binary: Collection[str]) -> Iterator[tuple[str, Digest | None]]:
         """The hash of each file, or None where there is none."""
         for path, data in self._read_all(paths).items():
             yield path, None if data is None else digest_of(data, path in binary)
-
-    def protocol_ids(self) -> list[str]:
-        """The names of the files in protocols/, without `.toml`."""
-        names = [path.removeprefix("protocols/") for path in self.walk("protocols", enter=lambda _: False)]
-        return [name.removesuffix(".toml") for name in names if name.endswith(".toml") and not name.startswith(".")]
 
     def evidence(self) -> dict[str, bytes]:
         """The evidence under gates/, in LF form."""

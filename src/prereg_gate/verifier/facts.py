@@ -15,6 +15,7 @@ from ..base import Model
 from ..engine.result import Result
 from ..evidence import kinds
 from ..evidence.history import Change, CommitOrder, History
+from ..evidence.pointers import pointed_at
 from ..evidence.study import StudyEvidence
 from ..protocol.sources import Source
 from ..protocol.stage import Ref
@@ -45,6 +46,8 @@ class BoundHistory(NamedTuple):
     """By the path in the study, oldest first."""
     lost: Mapping[str, Sequence[str]]
     """For each closed protocol, the files whose frozen content is neither here nor in any commit."""
+    departures: Mapping[str, Mapping[str, Sequence[str]]] = {}
+    """For each protocol that imports records, and each path that it binds, the commits that had it otherwise."""
 
 
 class ResultFile(NamedTuple):
@@ -56,6 +59,11 @@ class ResultFile(NamedTuple):
     """Those that brought this content in. With none, it is in the work tree."""
     former_name: str = ""
     """Where it lay in those commits, if that is not the stage's own path."""
+
+    @property
+    def is_unread(self) -> bool:
+        """Whether this clone has only a Git LFS pointer to it, or to one of its lookups."""
+        return any(pointed_at(data) for data in (self.file.data, *(data for _, data in self.file.lookups)) if data)
 
 
 class ResultFiles(NamedTuple):

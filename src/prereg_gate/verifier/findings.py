@@ -46,7 +46,7 @@ class Accusation(NamedTuple):
         elif CODES[self.code].mendable:
             remedy = f"If the file was damaged or edited before it was committed, put it right. Or {own_up}"
         else:
-            remedy = f"This cannot be undone, so {own_up}"
+            remedy = f"What was recorded cannot be taken back, so {own_up}"
         if self.stages:
             remedy += " What it touches then counts as not passed."
         return Violation(
@@ -72,6 +72,8 @@ class Obstacle(NamedTuple):
     remedy: str
     is_unmerged_work: bool = False
     """Whether a merge removes it. Then it is also too soon to withdraw."""
+    is_lack_of_this_clone: bool = False
+    """Whether a fetch removes it. Then nothing is wrong with the study."""
 
 
 class StudyDisclosure(Disclosure):

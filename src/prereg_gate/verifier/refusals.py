@@ -1,10 +1,10 @@
-"""Turns findings into a command's refusal, with exit 3. No rule lives here."""
+"""Turns findings into a command's refusal. No rule lives here."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from ..errors import ViolationError, counted
+from ..errors import NotNowError, ViolationError, counted
 from ..evidence.models import Violation
 from .findings import Obstacle, successor_remedy
 from .state import State
@@ -25,7 +25,9 @@ def refuse_violations(violations: Sequence[Violation]) -> None:
 def refuse_obstacles(obstacles: Sequence[Obstacle]) -> None:
     """Raises for the first obstacle, if there is one."""
     if obstacles:
-        raise ViolationError(obstacles[0].code, obstacles[0].message, obstacles[0].remedy)
+        first = obstacles[0]
+        error = NotNowError if first.is_lack_of_this_clone else ViolationError
+        raise error(first.code, first.message, first.remedy)
 
 
 def refuse_added_violations(before: State, after: State, awaited: Collection[str] = ()) -> None:

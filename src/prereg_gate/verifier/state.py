@@ -36,6 +36,10 @@ class State:
         """Sorts findings by their kind."""
         acknowledged = facts.evidence.acknowledged
         accusations = {finding.id: finding for finding in findings if isinstance(finding, Accusation)}
+        causes = [
+            accusation for name, accusation in accusations.items() if accusation.mend and name not in acknowledged
+        ]
+        accusations = {name: _with_mend(facts, accusation, causes) for name, accusation in accusations.items()}
         violations = [accusation.as_violation() for accusation in accusations.values()]
         return cls(
             facts=facts,
@@ -113,3 +117,16 @@ class State:
         if stage.verdict != "pass":
             fields["selected"] = None
         return Gate.model_construct(**fields)
+
+
+def _with_mend(facts: Facts, accusation: Accusation, causes: Sequence[Accusation]) -> Accusation:
+    """Adds a way out that the rule cannot see, so that nobody owns up to what could be undone."""
+    if accusation.mend:
+        return accusation
+    custody = facts.evidence.custody
+    if all(path in custody.uncommitted and path not in custody.versions for path in accusation.files):
+        return accusation._replace(mend="It was never committed, so move it out of gates/.")
+    for cause in causes:
+        if cause.protocol == accusation.protocol:
+            return accusation._replace(mend=f"This may follow from {cause.code} {cause.id}, so mend that first.")
+    return accusation

@@ -52,6 +52,7 @@ RULES: tuple[Rule, ...] = (
     # 3. Locks
     bound_files.files_are_as_frozen,
     bound_files.files_stayed_as_frozen,
+    bound_files.imported_records_had_the_frozen_code,
     locks.critical_values_are_true,
     locks.bound_evidence_is_here,
     locks.witnessed_evidence_is_here,
@@ -69,6 +70,7 @@ RULES: tuple[Rule, ...] = (
     repeats.values_are_new,
     freshness.rehearsals_keep_off_open_stages,
     result_files.records_come_after_the_opening,
+    result_files.every_version_can_be_read,
     result_files.known_sources_are_bound,
     result_files.records_were_not_replaced,
     # 6. Verdicts

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..engine.result import Result
+from ..engine.result import Disclosure, Result
 from ..errors import NotNowError, listed
 from ..evidence import kinds
 from ..evidence.formats import encode
@@ -15,6 +16,7 @@ from ..records.cells import to_cells
 from ..repo import commit
 from ..repo.clock import now
 from ..repo.facts import Reach
+from ..report.progress import warn
 from ..verifier.facts import Facts
 from ..verifier.refusals import refuse_added_violations, refuse_obstacles
 from ..verifier.rules.result_files import early_records
@@ -31,6 +33,8 @@ class Judgement(NamedTuple):
 
     gate: Gate
     files: dict[str, bytes]
+    passing: Sequence[Disclosure] = ()
+    """What the audit will disclose besides, until later work clears it."""
 
 
 def check(workspace: Workspace, text: str) -> Gate:
@@ -52,6 +56,8 @@ def check(workspace: Workspace, text: str) -> Gate:
         require_idle(workspace, stage)
         judgement = judge(workspace, state, stage)
         record(workspace, stage, judgement)
+    for disclosure in judgement.passing:
+        warn(f"The audit will disclose `{disclosure.code}`. {disclosure.message}")
     return judgement.gate
 
 
@@ -74,9 +80,9 @@ def require_idle(workspace: Workspace, stage: StageEvidence) -> None:
         )
 
 
-def judge(workspace: Workspace, state: State, stage: StageEvidence) -> Judgement:
+def judge(workspace: Workspace, state: State, stage: StageEvidence, leniently: bool = False) -> Judgement:
     """Builds a stage's gate, and has the verifier look at it as the audit later will."""
-    records = _records(workspace, state, stage)
+    records = _records(workspace, state, stage, leniently)
     result = stage.derive(records.columns, records.rows)
     facts = state.facts
     if not stage.maker.stage.runs:
@@ -86,24 +92,25 @@ def judge(workspace: Workspace, state: State, stage: StageEvidence) -> Judgement
         )
         facts = facts.adding({kinds.VALUES.path(*stage.ref): values})
 
-    gate = _gate(facts, facts.evidence.stages[stage.ref], result, records.sources)
+    gate = _gate(facts, facts.evidence.stages[stage.ref], result, records)
     proposed = verify(facts.adding({stage.gate_path: gate}, {stage.ref: result}))
     refuse_added_violations(state, proposed)
     gate = gate.model_copy(update={"disclosures": proposed.lasting_disclosures_of(stage.ref)})
-    return Judgement(gate, facts.evidence.proposed_files | {stage.gate_path: encode(gate)})
+    passing = [disclosure for disclosure in proposed.disclosures_of(stage.ref) if disclosure not in gate.disclosures]
+    return Judgement(gate, facts.evidence.proposed_files | {stage.gate_path: encode(gate)}, passing)
 
 
-def _records(workspace: Workspace, state: State, stage: StageEvidence) -> Records:
+def _records(workspace: Workspace, state: State, stage: StageEvidence, leniently: bool) -> Records:
     """The stage's complete records, from wherever they come."""
     maker = stage.maker
     if not maker.stage.runs:
-        return import_anew(workspace, state, stage) if maker is stage else import_again(workspace, stage)
+        return import_anew(workspace, state, stage, leniently) if maker is stage else import_again(workspace, stage)
     if not maker.exhausted:
         maker.run_arrays(stage.stage).require_complete(f"Run `gate run {maker.ref}`.")
     return Records(stage.columns(), {}, [])
 
 
-def _gate(facts: Facts, stage: StageEvidence, result: Result, sources: dict[str, str]) -> Gate:
+def _gate(facts: Facts, stage: StageEvidence, result: Result, records: Records) -> Gate:
     """A result, with the state of the study in which it was reached."""
     evidence = facts.evidence
     later = [other for other in evidence.stages.values() if stage.ref in other.earlier]
@@ -118,7 +125,8 @@ def _gate(facts: Facts, stage: StageEvidence, result: Result, sources: dict[str,
         early=early_records(facts, waiting),
         bindings=stage.bindings | evidence.verdict_hashes,
         evidence=stage.hashes,
-        sources=sources,
+        sources=records.sources,
+        raw_hashes=records.raw_hashes,
     )
 
 

@@ -7,15 +7,17 @@ from typing import NamedTuple
 from ..engine.accounting import count_rows
 from ..engine.result import RowCounts
 from ..errors import NotNowError, ViolationError, listed
+from ..evidence.pointers import NotFetchedError, pointed_at
 from ..evidence.stages import StageEvidence
 from ..evidence.study import StudyEvidence
 from ..language.values import Value
 from ..protocol.factors import Grid
 from ..protocol.stage import Ref, Stage
-from ..records.importing import designs, find_metrics, import_records
+from ..records.importing import designs, find_metrics, find_records, import_records
 from ..records.row_checks import refuse_other_candidate
 from ..records.stage_arrays import narrowed
-from ..repo.sources import hashes_of, near_misses, read_sources
+from ..repo.sources import hashes_of, near_misses, raw_hashes_of, read_sources
+from ..repo.unbound import changed_code
 from ..verifier.state import State
 from .workspace import Workspace
 
@@ -29,22 +31,32 @@ class Records(NamedTuple):
     code_changed: list[str]
     rows: RowCounts | None = None
     """What became of the rows, where they were read from files just now."""
+    raw_hashes: dict[str, str] = {}
 
 
-def import_anew(workspace: Workspace, state: State, stage: StageEvidence) -> Records:
-    """From the user's files, as the verifier has just seen them."""
+def import_anew(workspace: Workspace, state: State, stage: StageEvidence, leniently: bool = False) -> Records:
+    """From the user's files, as the verifier has just seen them. `leniently` passes over rows that are not its own."""
     sources = state.facts.results[stage.ref].present or read_sources(workspace.study.following_links(), stage.stage)
-    arrays = import_records(stage.stage, sources, _other_designs(state.evidence, stage.ref))
+    files = [file for _, source_files in sources for file in source_files]
+    pointers = [file.path for file in files if pointed_at(file.data)]
+    if pointers:
+        raise NotFetchedError(listed(pointers, 3))
+    if leniently:
+        arrays = find_records(stage.stage, sources)
+    else:
+        arrays = import_records(stage.stage, sources, _other_designs(state.evidence, stage.ref))
     columns = arrays.columns()
     refuse_other_candidate(arrays, stage.parameters)
 
     used = set(arrays.sources)
-    files = [file for _, source_files in sources for file in source_files]
     if not arrays.is_complete:
         idle = [file.path for file in files if file.path not in used]
         arrays.require_complete(_where_to_add(workspace, stage.stage, idle))
-    hashes = hashes_of(file for file in files if file.path in used)
-    return Records(columns, hashes, workspace.code_watch(state, stage.locked).changed(), count_rows(arrays))
+    files = [file for file in files if file.path in used]
+    # Only a withdrawal judges records while bound files are not as frozen.
+    bound = state.facts.bound_files(stage.ref.protocol)
+    changed = [*bound.changed, *bound.missing, *bound.new, *changed_code(workspace.git, state.evidence, stage.locked)]
+    return Records(columns, hashes_of(files), sorted(set(changed)), count_rows(arrays), raw_hashes_of(files))
 
 
 def _other_designs(evidence: StudyEvidence, ref: Ref) -> list[Grid]:

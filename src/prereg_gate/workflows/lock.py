@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from ..errors import NotNowError, listed
 from ..evidence import kinds
@@ -69,12 +70,32 @@ def full_lock(
             "bindings": {path: hashed[path].sha for path in sorted(hashed)} | state.evidence.verdict_hashes,
             "preserved": sorted(selection.preserved),
             "binary": sorted(path for path, digest in hashed.items() if digest.binary),
+            "raw_hashes": _raw_hashes(git, hashed, tracked_files),
+            "links": _links(workspace, paths),
             "untracked": sorted(untracked),
             "patterns": selection.patterns,
             "ignore_rules": ignore_rules,
             "critical_values": _critical_values(protocol),
         }
     )
+
+
+def _raw_hashes(git: Git, hashed: dict[str, Digest], tracked_files: TrackedFiles) -> dict[str, str]:
+    raw = {path: tracked_files.filtered.get(git.from_top(path)) for path in sorted(hashed)}
+    return {path: sha for path, sha in raw.items() if sha and sha != hashed[path].sha}
+
+
+def _links(workspace: Workspace, paths: set[str]) -> dict[str, list[str]]:
+    """What git must put back to restore each bound path that leads through a link."""
+    study = workspace.study
+    links = {}
+    for path in sorted(paths):
+        target = os.path.relpath(study.real(path), study.root).replace(os.sep, "/")
+        if target != path:
+            on_the_way = [*reversed(PurePosixPath(path).parents), PurePosixPath(path)]
+            first_link = [str(part) for part in on_the_way if (study.root / part).is_symlink()][:1]
+            links[path] = [*first_link, target]
+    return links
 
 
 def _critical_values(protocol: Protocol) -> list[Critical]:

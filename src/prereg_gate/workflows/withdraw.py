@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from ..errors import GateError, NotNowError, SurplusRecordError, UnreadableRecordError, listed
 from ..evidence import kinds
 from ..evidence.models import Withdrawal
@@ -71,23 +73,24 @@ def _has_records(state: State, stage: StageEvidence) -> bool:
 
 
 def _last_judgement(workspace: Workspace, state: State, stage: StageEvidence) -> check.Judgement | str:
-    """The stage's verdict, or why it gets none. Whatever else is wrong can neither buy a pass nor spare a failure."""
-    protocol = stage.ref.protocol
+    """The stage's verdict, or why it gets none. Stops: sparing a failure by breaking something else."""
     if stage.awaited or stage.ref in state.evidence.closed:
         return f"It had records although {listed(stage.awaited) or 'its turn'} had not passed."
     try:
         refuse_obstacles(state.obstacles_to(stage.ref))
-        judgement = check.judge(workspace, state, stage)
+        return check.judge(workspace, state, stage)
     except UnreadableRecordError:  # these two messages quote the user's private files
-        return "Its records could not be read."
+        reason = "Its records could not be read."
     except SurplusRecordError:
-        return "A record was surplus or stood twice."
+        reason = "A record was surplus or stood twice."
     except GateError as error:
         return error.message
-    is_in_order = not state.violations_under(protocol) and state.facts.bound_files(protocol).intact
-    if judgement.gate.verdict == "pass" and not is_in_order:
-        return "Its records are complete, but bound files or evidence were not as they should be."
-    return judgement
+    # A surplus row can spare no failure. Neither can it buy a pass, since the planned rows may have been picked.
+    with suppress(GateError):
+        judgement = check.judge(workspace, state, stage, leniently=True)
+        if judgement.gate.verdict != "pass":
+            return judgement
+    return reason
 
 
 def _withdrawal(state: State, protocol: str, reason: str, unjudged: dict[str, str]) -> Withdrawal:

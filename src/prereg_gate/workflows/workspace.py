@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -20,23 +20,27 @@ from ..repo.bound import observe
 from ..repo.catalogue import Entry, catalogue, protocol_named, stage_named
 from ..repo.drafts import Drafts
 from ..repo.facts import EVIDENCE_ONLY, Reach, gather, gather_without_git
-from ..repo.git import Git
-from ..repo.history import read_history, require_whole_history
+from ..repo.git import Git, GitError, NoGitError
+from ..repo.history import read_history
+from ..repo.partial import is_of_a_study, require_checked_out, require_whole_history
 from ..repo.trees import WorkTree
-from ..repo.worktree import CodeWatch
 from ..verifier.refusals import refuse_added_violations, refuse_violations
 from ..verifier.rules import bound_files
 from ..verifier.state import State
 from ..verifier.verify import verify
-
-_READS_BESIDE_A_WRITER = 5
 
 
 class Workspace:
     """Reads a study's state, and records new evidence in it."""
 
     def __init__(self, start: Path) -> None:
-        self.study = WorkTree(WorkTree.find(start).root)
+        try:
+            self.study = WorkTree(WorkTree.find(start).root)
+        except InvalidError:
+            with suppress(NoGitError, GitError):
+                if start.is_dir():
+                    require_checked_out(Git(WorkTree(start)), is_of_a_study)
+            raise
 
     @cached_property
     def git(self) -> Git:
@@ -54,26 +58,31 @@ class Workspace:
     def state(self, reach: Reach = EVIDENCE_ONLY, since: str | None = None) -> State:
         """Gathers the facts and verifies them. `since` is a revision all of whose evidence must still be here."""
         git = self.git
+        require_checked_out(git, is_of_a_study)
         files = self.study.evidence()
         with self._edits_first():
             require_whole_history(git)
         history = read_history(git, git.resolve("HEAD"), since)
-        return verify(gather(git, self.study, files, history, reach))
+        facts = gather(git, self.study, files, history, reach)
+        missing = {path for bound in facts.bound.values() for path in bound.missing}
+        if missing:
+            require_checked_out(git, missing.__contains__)
+        return verify(facts)
 
     def settled_state(self, reach: Reach = EVIDENCE_ONLY, since: str | None = None, may_write: bool = True) -> State:
         """The same for a reader that does not hold the write lock, and so may catch a writer halfway."""
-        for _ in range(_READS_BESIDE_A_WRITER):
-            if may_write and commit.is_pending(self.git):
-                with commit.writing(self.git):
-                    return self.state(reach, since)
+        git = self.git
+        if not commit.is_pending(git):
             state = self.state(reach, since)
-            if not state.violations and not state.evidence.custody.uncommitted:
+            is_whole = not state.violations and not state.evidence.custody.uncommitted
+            if is_whole or not commit.may_have_writers(git):
                 return state
-            if not commit.is_pending(self.git) and self.git.resolve("HEAD") == state.facts.head:
-                return state
-        raise commit.BusyError(
-            "A `gate` command is writing, or was cut short.", "Run `gate status`, which finishes its work."
-        )
+        # What looks wrong may be half of a commit. So it is read again while nobody can write.
+        if commit.may_have_writers(git):
+            with commit.writing(git) if may_write else commit.alone(git):
+                if not commit.is_pending(git):
+                    return self.state(reach, since)
+        raise commit.BusyError("A `gate` command was cut short.", "Run `gate status`, which finishes its work.")
 
     @contextmanager
     def _edits_first(self) -> Iterator[None]:
@@ -161,19 +170,3 @@ class Workspace:
         edits = bound_files.accusations(locked, bound, [], Custody({}))
         refuse_violations([edit.as_violation() for edit in edits if locked.protocol.path in edit.files])
         return locked
-
-    def code_watch(self, state: State, locked: LockedProtocol, git: Git | None = None) -> CodeWatch:
-        """Watches the tracked files that a protocol does not bind. Results are not code."""
-        stages = state.evidence.stages.values()
-        sources = [(stage.ref.protocol, source) for stage in stages for source in stage.stage.sources]
-        judged = {path for stage in stages if stage.gate for path in stage.gate.sources}
-
-        def is_exempt(path: str, is_new: bool) -> bool:
-            if path in locked.lock.bindings:
-                return True
-            owners = {owner for owner, source in sources if source.covers(path)}
-            # Stops: excusing an edit by having another protocol call the file a source.
-            return bool(owners) and (locked.id in owners or is_new or path in judged)
-
-        tracked = state.evidence.store.get(kinds.CODE, kinds.CODE.path(locked.id))
-        return CodeWatch(git or self.git, tracked.files if tracked else {}, locked.lock.folder, is_exempt)

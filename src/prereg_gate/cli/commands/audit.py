@@ -23,8 +23,8 @@ from ..options import complete_stage
     "--allow",
     multiple=True,
     metavar="CODE",
-    type=click.Choice(ALLOWABLE),
-    help=f"Accept a disclosure in a demand: {', '.join(ALLOWABLE)}.",
+    type=click.Choice([*ALLOWABLE, "imported"]),
+    help=f"Accept a disclosure in a demand: {', '.join(ALLOWABLE)}; with --rerun, also imported.",
 )
 @click.option("--tries", type=click.IntRange(1), metavar="N", help="Demand that no milestone took more than N tries.")
 @click.option("--since", metavar="REV", help="All the evidence that REV held must still be here, unchanged.")

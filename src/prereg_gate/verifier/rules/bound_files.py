@@ -11,6 +11,7 @@ from ...evidence import kinds
 from ...evidence.custody import Custody
 from ...evidence.history import Change, History
 from ...evidence.models import EVERY_STAGE
+from ...evidence.stages import StageEvidence
 from ...evidence.store import LockedProtocol
 from ...protocol.changes import changes
 from ..facts import BoundFiles, Facts
@@ -80,7 +81,7 @@ def _how_to_restore(locked: LockedProtocol, paths: list[str], custody: Custody) 
     """The commit that holds the lock holds the bound files too, and is there in every clone."""
     if set(paths) & set(locked.lock.untracked):
         return "Put the frozen content back."
-    paths = paths[:_MOST_PATHS_IN_A_COMMAND]
+    paths = [part for path in paths[:_MOST_PATHS_IN_A_COMMAND] for part in locked.lock.links.get(path, [path])]
     written = [version for version in custody.versions.get(locked.path, ()) if version.new]
     if written:
         command = custody.restore_command(written[-1], paths)
@@ -111,6 +112,31 @@ def files_stayed_as_frozen(facts: Facts) -> Iterator[Finding]:
         if lost:
             message = f"The frozen content is neither here nor in history: {listed(lost)}."
             yield disclose("unverified", protocol, message)
+
+
+def imported_records_had_the_frozen_code(facts: Facts) -> Iterator[Finding]:
+    """Stops: tuning a bound file while the records are made outside `gate`, and putting it back for the verdict."""
+    if facts.bound_history is None:
+        return
+    for ref, stage in facts.evidence.stages.items():
+        maker = stage.maker
+        if not stage.judged or not maker.stage.sources:
+            continue
+        departures = facts.bound_history.departures.get(maker.ref.protocol, {})
+        changed = []
+        for path in sorted(departures):
+            commits = [commit for commit in departures[path] if _was_open_in(facts, maker, commit)]
+            if commits:
+                changed.append(f"{path} (in commit {commits[0][:10]})")
+        if changed:
+            message = f"Bound files differed from the freeze while the stage was open: {listed(changed, len(changed))}."
+            yield disclose("code-changed", ref, message)
+
+
+def _was_open_in(facts: Facts, stage: StageEvidence, commit: str) -> bool:
+    """Once there is a verdict, only what led to it counts: a branch may be older than the verdict only by its start."""
+    openers = [stage.locked.path, *(stage.earlier[ref].gate_path for ref in stage.stage.after)]
+    return all(facts.is_after(commit, path) for path in openers) and facts.is_before(commit, stage.gate_path)
 
 
 def _own_edits(history: History, file_changes: Sequence[Change]) -> list[Change]:

@@ -102,7 +102,9 @@ def unmerged_work_is_not_done_again(facts: Facts) -> Iterator[Finding]:
         else:
             continue
         message = f"{subject} has evidence that is not merged here ({path}), so this would be a second try."
-        remedy = f"Merge it first. `git branch --all --contains {commit[:12]}` shows where it is."
+        remedy = (
+            f"Merge it first, as with `git merge {commit[:12]}`. `git branch --all --contains {commit[:12]}` finds it."
+        )
         obstacles[subject] = Obstacle("elsewhere", place.protocol, place.stage or None, message, remedy, True)
     yield from obstacles.values()
 

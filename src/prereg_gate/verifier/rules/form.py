@@ -12,7 +12,7 @@ from ...evidence.study import StudyEvidence
 from ..facts import Facts
 from ..findings import Accusation, Finding
 
-_DELETE_IT = "If it was never committed, delete it."
+_MOVE_IT = "If it was never committed, move it out of gates/."
 
 
 def _accuse(code: str, paths: Sequence[str], message: str, mend: str = "") -> Accusation:
@@ -48,18 +48,18 @@ def runs_carry_their_stamp(facts: Facts) -> Iterator[Finding]:
     """Stops: bringing in an opening or a good record from another lock, stage or run, or adding runs to the plan."""
     for ref, stage in facts.evidence.stages.items():
         opening = stage.opening
-        if opening and (opening.lock != stage.locked.sha or opening.stage != ref.stage):
+        if opening and (not stage.store.is_making(stage.locked.path, opening.lock) or opening.stage != ref.stage):
             yield _accuse("unstamped", [stage.opening_path], f"{stage.opening_path} was not made under this lock.")
 
         unstamped = stage.runs.unstamped
         if unstamped:
             message = f"{listed(unstamped, 3)}: not stamped with this stage's lock, opening, factors and seeds."
-            yield _accuse("unstamped", unstamped, message, _DELETE_IT)
+            yield _accuse("unstamped", unstamped, message, _MOVE_IT)
 
         of_another_origin = stage.paths(kinds.VALUES if stage.stage.runs else kinds.OPENING)
         surplus = [*of_another_origin, *stage.runs.surplus]
         if surplus:
-            yield _accuse("surplus", surplus, f"{listed(surplus, 3)}: not part of the plan of {ref}.", _DELETE_IT)
+            yield _accuse("surplus", surplus, f"{listed(surplus, 3)}: not part of the plan of {ref}.", _MOVE_IT)
 
 
 def files_belong_to_a_plan(facts: Facts) -> Iterator[Finding]:
@@ -67,7 +67,7 @@ def files_belong_to_a_plan(facts: Facts) -> Iterator[Finding]:
     for place, paths in facts.evidence.store.places.items():
         if place.kind is None or _is_unplanned(facts.evidence, place):
             message = f"{listed(paths, 3)}: not part of any frozen protocol."
-            mend = "If it came from another branch, merge all of that. If it is a stray copy, delete it."
+            mend = "If it came from another branch, merge all of that. If it is a stray copy, move it out of gates/."
             yield Accusation("surplus", place.protocol, [], paths, message, mend)
 
 

@@ -83,4 +83,5 @@ def reruns_agree(facts: Facts) -> Iterator[Finding]:
 def rerun_mismatch(stage: StageEvidence, details: str = "") -> Accusation:
     """The accusation that a stage's runs come out otherwise. Its id does not depend on which records were drawn."""
     message = f"Running {stage.ref} again gives other metrics{details}."
-    return Accusation("rerun-mismatch", stage.ref.protocol, [stage.ref.stage], [stage.opening_path], message)
+    mend = "If this machine or its packages differ from those of the runs, rerun it where they are the same."
+    return Accusation("rerun-mismatch", stage.ref.protocol, [stage.ref.stage], [stage.opening_path], message, mend)

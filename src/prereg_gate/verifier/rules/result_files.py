@@ -7,11 +7,14 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ...errors import GateError, InvalidError, MissingExtraError, listed
+from ...evidence.models import StoredGate
+from ...evidence.pointers import FETCH, pointed_at
 from ...evidence.stages import StageEvidence
 from ...protocol.stage import Stage
-from ...records.importing import find_records, holds_records, is_illegible
+from ...records.importing import find_records, has_column, holds_records, is_illegible
 from ..facts import Facts, ResultFile
-from ..findings import Accusation, Finding, Gap, StageFault, disclose
+from ..findings import Accusation, Finding, Gap, Obstacle, StageFault, disclose
+from .repeats import FEWEST_DISTINCT
 
 MOST_EARLY_FILES = 20
 _USE_NEW_RECORDS = (
@@ -54,7 +57,11 @@ def records_come_after_the_opening(facts: Facts) -> Iterator[Finding]:
             fault = StageFault("early-records", _too_soon(stage, certain), _USE_NEW_RECORDS, 2, "retrospective")
             yield fault.against(stage, is_draft)
         elif early and stage.judged:
-            yield disclose("retrospective", ref, f"{_too_soon(stage, early)} A rebase may have reordered them.")
+            yield disclose(
+                "retrospective",
+                ref,
+                f"{_too_soon(stage, early)} A rebase or a parallel branch may only make it seem so.",
+            )
 
 
 def early_records(facts: Facts, stages: Sequence[StageEvidence]) -> dict[str, list[str]]:
@@ -73,11 +80,35 @@ def _too_soon(stage: StageEvidence, files: Sequence[_EarlyFile]) -> str:
 def _early_files(facts: Facts, stage: StageEvidence) -> list[_EarlyFile]:
     results = facts.results.get(stage.ref)
     early: dict[str, _EarlyFile] = {}
-    for result in results.early if results else ():
+    for result in _telling(stage.stage, results.early if results else ()):
         file = _as_early_file(facts, stage, result)
         if file and (result.file.path not in early or file.is_certain > early[result.file.path].is_certain):
             early[result.file.path] = file
     return list(early.values())
+
+
+def _telling(stage: Stage, early: Sequence[ResultFile]) -> list[ResultFile]:
+    """Leaves out what shows nothing: a bare score that equals an old one by chance, and a version that is not here."""
+    unit = stage.design.unit.name
+    copies = {result.file.data for result in early if result.former_name}
+    telling = []
+    for result in early:
+        if result.former_name:
+            if len(copies) >= FEWEST_DISTINCT or _names_its_units(stage, result):
+                telling.append(result)
+        elif not result.is_unread or unit in result.file.levels:
+            telling.append(result)
+    return telling
+
+
+def _names_its_units(stage: Stage, result: ResultFile) -> bool:
+    """Whether the content says whose results it holds, whatever the file is called."""
+    unit = stage.design.unit.name
+    if unit not in result.file.levels:
+        return True
+    with suppress(InvalidError):
+        return has_column(stage, result.source, result.file, unit)
+    return False
 
 
 def _as_early_file(facts: Facts, stage: StageEvidence, result: ResultFile) -> _EarlyFile | None:
@@ -88,7 +119,10 @@ def _as_early_file(facts: Facts, stage: StageEvidence, result: ResultFile) -> _E
         is_certain = _was_in(facts, before_freeze, stage.locked.path, stage.locked.lock.commit)
         return _EarlyFile(description, True, is_certain) if description else None
     if result.former_name:
-        return None
+        # It lay on a line of history that ran beside the freeze, so it may be older or newer.
+        is_parallel = not any(facts.is_after(commit, stage.locked.path) for commit in result.commits)
+        description = _describe_if_records(stage.stage, result, count_illegible=False) if is_parallel else ""
+        return _EarlyFile(description, True, False) if description else None
 
     for earlier in (stage.earlier[ref] for ref in stage.stage.after):
         if earlier.gate and earlier.recorded_pass:
@@ -126,7 +160,7 @@ def _describe_if_records(stage: Stage, result: ResultFile, count_illegible: bool
         description += f" (which was in the repository as {result.former_name})"
     elif result.commits:
         description += " (in history)"
-    if _holds_records(stage, result):
+    if (result.former_name and result.is_unread) or _holds_records(stage, result):
         return description
     # Stops: misspelling a column or the levels until after the freeze.
     if count_illegible and not result.former_name and is_illegible(stage, result.source, result.file):
@@ -149,6 +183,29 @@ def has_any_records(facts: Facts, stage: StageEvidence) -> bool:
     for source, files in results.present or ():
         contents += [ResultFile(source, file) for file in files]
     return any(_holds_records(stage.stage, result) for result in contents if not result.source.known)
+
+
+def every_version_can_be_read(facts: Facts) -> Iterator[Finding]:
+    """Stops: keeping an old or a replaced result in Git LFS, where a clone sees only a pointer."""
+    for ref, results in facts.results.items():
+        stage = facts.evidence.stages[ref]
+        unread: dict[str, None] = {}
+        for result in (*results.early, *(results.other or ())):
+            is_later = stage.judged and all(facts.is_after(commit, stage.gate_path) for commit in result.commits)
+            is_judged = stage.gate is not None and pointed_at(result.file.data) in _judged_hashes(stage.gate, result)
+            if result.is_unread and result.commits and not is_later and not is_judged:
+                unread[f"{result.file.path} (in commit {result.commits[0][:10]})"] = None
+        if not unread:
+            continue
+        message = f"Earlier versions of the results are in Git LFS, and not in this clone: {listed(unread, 4)}."
+        if stage.locked.path in facts.evidence.proposed:
+            yield Obstacle("not-fetched", ref.protocol, ref.stage, message, FETCH, is_lack_of_this_clone=True)
+        elif stage.judged:
+            yield disclose("unread", ref, f"{message} {FETCH}")
+
+
+def _judged_hashes(gate: StoredGate, result: ResultFile) -> list[str]:
+    return [hashes[result.file.path] for hashes in (gate.sources, gate.raw_hashes) if result.file.path in hashes]
 
 
 def known_sources_are_bound(facts: Facts) -> Iterator[Finding]:
@@ -184,7 +241,9 @@ def records_were_not_replaced(facts: Facts) -> Iterator[Finding]:
         if replaced:
             message = f"An earlier commit had other values for some of these records, in {listed(replaced, 4)}."
             yield disclose("retried", ref, message)
-        problem = _change_since_verdict(stage, [result for result in results.other if not result.commits])
+        problem = _change_since_verdict(
+            stage, [result for result in results.other if not result.commits and not result.is_unread]
+        )
         if problem:
             yield disclose("source-changed", ref, f"{problem}. The verdict rests on the copy under gates/.")
 

@@ -1,0 +1,88 @@
+"""Finds the tracked code in a study's folder that differs from a freeze. Only imported stages need this."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Mapping
+
+from ..evidence import kinds
+from ..evidence.store import LockedProtocol
+from ..evidence.study import StudyEvidence
+from ..protocol.paths import Pattern, clean
+from .git import Git, split_at_nul
+from .worktree import is_document, printable
+
+
+def changed_code(git: Git, evidence: StudyEvidence, locked: LockedProtocol) -> list[str]:
+    """The unbound files that differ in the work tree, the index or HEAD. Documents and results are not code."""
+    tracked = evidence.store.get(kinds.CODE, kinds.CODE.path(locked.id))
+    folder = locked.lock.folder
+    files = tracked.files if tracked else {}
+    frozen = {path.removeprefix(folder): blob for path, blob in files.items() if path.startswith(folder)}
+    frozen = {path: frozen[path] for path in _code_among(frozen)}
+
+    present, is_committed = _present(git)
+    differing = _differing(frozen, present)
+    if not is_committed:
+        # Stops: committing the tuned code, and putting the frozen one back in the work tree for the check.
+        in_head = {printable(git.from_study(path)): blob for path, blob in git.tree("HEAD", [git.prefix or "."])}
+        differing |= _differing(frozen, {path: in_head[path] for path in _code_among(in_head)})
+
+    unrelated = [Pattern(clean(text)) for text in locked.protocol.spec.unrelated]
+    changed = []
+    for path in sorted(differing - locked.lock.bindings.keys()):
+        is_unrelated = any(pattern.matches(path) for pattern in unrelated)
+        if not is_unrelated and not _is_result(evidence, locked.id, path, is_new=path not in frozen):
+            changed.append(path)
+    return changed
+
+
+def _differing(frozen: Mapping[str, str], now: Mapping[str, str]) -> set[str]:
+    # The first format has a mark with a space in it for a file that it could not hash.
+    return {path for path in {**frozen, **now} if now.get(path) != frozen.get(path) and " " not in frozen.get(path, "")}
+
+
+def _is_result(evidence: StudyEvidence, protocol: str, path: str, is_new: bool) -> bool:
+    readers = [stage for stage in evidence.stages.values() if any(each.covers(path) for each in stage.stage.sources)]
+    # Stops: excusing an edit by having another protocol call the file a source.
+    return any(
+        is_new or stage.ref.protocol == protocol or (stage.gate and path in stage.gate.sources) for stage in readers
+    )
+
+
+def _code_among(paths: Collection[str]) -> list[str]:
+    """Leaves out documents, and the evidence of this study and of any inside it."""
+    evidence = {path: split for path in paths if (split := kinds.split_repository_path(path))}
+    studies = tuple({f"{folder}gates/" for folder, inside in evidence.values() if kinds.marks_a_study(inside)})
+    return [path for path in paths if not path.startswith(("gates/", *studies)) and not is_document(path)]
+
+
+def _present(git: Git) -> tuple[dict[str, str], bool]:
+    """Git's id for the present content of each tracked file that could be code, and whether all are as in HEAD."""
+    inside = (
+        "--",
+        f":(top,literal){git.prefix}" if git.prefix else ":(top)",
+        f":(top,exclude,literal){git.prefix}gates",
+    )
+    modified = set(split_at_nul(git("diff-index", "--name-only", "-z", "--ignore-submodules=none", "HEAD", *inside)))
+    index = {}
+    for line in split_at_nul(git("ls-files", "-z", "--stage", "-v", *inside)):
+        header, _, path = line.partition("\t")
+        index[git.from_study(path)] = header
+
+    blobs = {}
+    to_hash = []
+    for path in _code_among(index):
+        flag, _, blob, _ = index[path].split(" ")
+        place = git.study.root / path
+        # Stops: telling git not to look at a file, and then editing it.
+        is_hidden = flag != "H" and place.is_file()
+        if git.from_top(path) in modified or is_hidden:
+            blob = "changed"
+            if "\n" not in path and place.is_file():
+                to_hash.append(path)
+        blobs[path] = blob
+    if to_hash:
+        feed = os.fsencode("".join(f"./{git.from_top(path)}\n" for path in to_hash))
+        blobs.update(zip(to_hash, git("hash-object", "--stdin-paths", feed=feed).decode().split(), strict=True))
+    return {printable(path): blob for path, blob in blobs.items()}, not modified
