@@ -149,6 +149,15 @@ class Values(Stored):
     values: dict[str, list[Any]]
 
 
+class RelatedStage(Stored):
+    """An opened stage of another study. It is known by its lock, since its folder may move."""
+
+    study: str
+    protocol: str
+    stage: str
+    lock: Sha256
+
+
 class GateContext(Model):
     """What a gate says of the study at the time of its verdict."""
 
@@ -158,6 +167,7 @@ class GateContext(Model):
     seen: Seen
     witnessed: Witnessed
     early: dict[str, list[str]] = Field({}, description="Later stages whose records existed already, and where.")
+    related: list[RelatedStage] = Field(default=[], description="What other studies had opened in this experiment.")
     bindings: Hashes
     evidence: Hashes
     sources: Hashes = {}

@@ -12,7 +12,7 @@ from ..evidence.ledger import Ledger, Touch, withdrawal_event
 from ..evidence.stages import StageEvidence
 from ..protocol.stage import Ref, Stage
 from .facts import Facts
-from .kin import kin_of
+from .kin import is_in_this_clone, opened_kin
 
 _NOT_MERGED = "not merged here"
 
@@ -85,6 +85,13 @@ class Attempts:
         others = [opened for _, opened in self._under_other_locks]
         return [*self._here.values(), *others, *(self._book.entry(ref, "hidden") for ref in hidden)]
 
+    @property
+    def may_be_unaccounted(self) -> bool:
+        """A quick look that spares most studies a comparison of each pass with each stage."""
+        has_neighbours = any(gate.related for gates in self._ledger.gates.values() for gate in gates)
+        has_neighbours = has_neighbours or bool(self._evidence.custody.neighbours)
+        return has_neighbours or any(opened.outcome in ("open", "hidden") for opened in self.all())
+
     def before(self, judged: StageEvidence) -> list[Opened]:
         """The other stages that are not shown to have been opened after a verdict."""
         gates = self._ledger.gates.get(judged.ref, [])
@@ -144,15 +151,17 @@ class Attempts:
 
     def _in_other_studies(self, judged: StageEvidence) -> list[Opened]:
         opened = {}
-        for stage in (judged, *judged.earlier.values()):
-            for kin in kin_of(self._facts, stage):
-                if kin.touch.stage is None or kin.came_after(self._facts, judged.gate_path):
-                    continue
-                folder = kin.neighbour.folder
-                if folder not in self._books_of_neighbours:
-                    self._books_of_neighbours[folder] = _Book(kin.neighbour.ledger)
-                entry = self._books_of_neighbours[folder].entry(kin.touch.stage.ref)
-                opened[folder, entry.ref] = entry._replace(study=folder)
+        for related, kin in opened_kin(self._facts, judged):
+            if not kin.came_after(self._facts, judged.gate_path):
+                if related.study not in self._books_of_neighbours:
+                    self._books_of_neighbours[related.study] = _Book(kin.neighbour.ledger)
+                entry = self._books_of_neighbours[related.study].entry(Ref(related.protocol, related.stage))
+                opened[related.lock, related.stage] = entry._replace(study=related.study)
+        # Stops: trying in a sibling folder on a branch that is never shared.
+        for related in (related for gate in self._ledger.gates.get(judged.ref, ()) for related in gate.related):
+            if not is_in_this_clone(self._facts, related):
+                ref = Ref(related.protocol, related.stage)
+                opened[related.lock, related.stage] = Opened(ref, "hidden", study=related.study)
         return list(opened.values())
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ..evidence import kinds
 from ..evidence.ledger import Touch
+from ..evidence.models import RelatedStage
 from ..evidence.neighbours import Neighbour
 from ..evidence.stages import StageEvidence
 from ..language.needs import needs_of
@@ -45,6 +46,24 @@ def kin_of(facts: Facts, stage: StageEvidence) -> Iterator[Kin]:
                 continue
             if scripts & touch.scripts or _is_displaced_failure(neighbour, touch, stage.stage):
                 yield Kin(neighbour, touch)
+
+
+def opened_kin(facts: Facts, judged: StageEvidence) -> Iterator[tuple[RelatedStage, Kin]]:
+    """The stages of other studies that are related to a stage, or to one that it comes after."""
+    for stage in (judged, *judged.earlier.values()):
+        for kin in kin_of(facts, stage):
+            if kin.touch.stage and kin.touch.locked:
+                names = kin.touch.stage.ref._asdict()
+                yield RelatedStage(study=kin.neighbour.folder, lock=kin.touch.locked.sha, **names), kin
+
+
+def is_in_this_clone(facts: Facts, related: RelatedStage) -> bool:
+    """Whether any study here has opened a stage that a gate names."""
+    lock = kinds.LOCK.path(related.protocol)
+    for neighbour in facts.evidence.custody.neighbours:
+        if neighbour.store.holds(lock, related.lock) and (related.protocol, related.stage) in neighbour.ledger.opened:
+            return True
+    return False
 
 
 def _may_be_related(neighbour: Neighbour, stage: StageEvidence) -> bool:

@@ -18,6 +18,7 @@ from ..repo.clock import now
 from ..repo.facts import Reach
 from ..report.progress import warn
 from ..verifier.facts import Facts
+from ..verifier.kin import opened_kin
 from ..verifier.refusals import refuse_added_violations, refuse_obstacles
 from ..verifier.rules.result_files import early_records
 from ..verifier.state import State
@@ -123,6 +124,7 @@ def _gate(facts: Facts, stage: StageEvidence, result: Result, records: Records) 
         seen=evidence.seen,
         witnessed=evidence.witnessed,
         early=early_records(facts, waiting),
+        related=list({(related.lock, related.stage): related for related, _ in opened_kin(facts, stage)}.values()),
         bindings=stage.bindings | evidence.verdict_hashes,
         evidence=stage.hashes,
         sources=records.sources,

@@ -14,7 +14,7 @@ from ..findings import Finding, Gap, disclose
 def attempts_are_accounted_for(facts: Facts) -> Iterator[Finding]:
     """Stops: running rivals and leaving the bad ones a record short; trying on branches and sharing only the winner."""
     attempts = Attempts(facts)
-    if not facts.evidence.custody.neighbours and all(each.outcome not in ("open", "hidden") for each in attempts.all()):
+    if not attempts.may_be_unaccounted:
         return
     for ref, stage in facts.evidence.stages.items():
         if not stage.recorded_pass:
@@ -25,7 +25,7 @@ def attempts_are_accounted_for(facts: Facts) -> Iterator[Finding]:
             names = listed(map(_name, abandoned), 20)
             message = f"Opened for the same milestone, with no verdict: {names}. Judge or withdraw to clear this."
             yield disclose("abandoned", ref, message)
-        hidden = [each.ref for each in before if each.outcome == "hidden"]
+        hidden = [_name(each) for each in before if each.outcome == "hidden"]
         if hidden:
             message = (
                 f"Opened before this pass, and not in this clone: {listed(hidden, 20)}. "
