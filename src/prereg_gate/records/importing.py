@@ -9,22 +9,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from ..errors import UnreadableRecordError
-from ..language.needs import Need
+from ..language.needs import Need, needs_of
 from ..language.nodes import Axis, Level
 from ..protocol.factors import Grid, as_number, has_only_numbers, identity
+from ..protocol.paths import Pattern
 from ..protocol.sources import Source
 from ..protocol.stage import Stage
 from . import row_checks
 from .cells import number_in, plain, to_indices
 from .column import ABSENT, Cells, are_absent, coded
-from .files import File
+from .files import File, LookupFile
 from .in_memory import as_file_rows, source_for_rows
 from .placing import OTHER_LEVELS, RowLevels, find_levels, place, without_other_keys
 from .reading import SourceReader
@@ -125,14 +127,15 @@ def is_illegible(stage: Stage, source: Source, file: File) -> bool:
     return all(cell is ABSENT for cell in cells)
 
 
-def looked_up_metrics(stage: Stage, source: Source, file: File, metrics: Collection[str]) -> dict[str, list[str]]:
-    """Returns, by the path of each of a file's lookups, those of the metrics that it has."""
-    reader = SourceReader(stage, source, None)
-    held = {}
-    for partners, lookup_file in zip(reader.partners, file.lookups, strict=True):
-        columns = partners.add(lookup_file) if lookup_file.data else frozenset()
-        held[lookup_file.path] = [name for name in metrics if source.metric_column(name) in columns]
-    return held
+def looked_up_outcomes(stage: Stage, source: Source, file: LookupFile) -> list[str]:
+    """Returns the checks' metrics that a lookup's file has. One that cannot be read has none."""
+    columns: frozenset[str] = frozenset()
+    for partners, glob in zip(SourceReader(stage, source, None).partners, source.lookup_globs, strict=True):
+        if Pattern(glob).matches(file.path):
+            with suppress(UnreadableRecordError):
+                held = partners.add(file)
+                columns |= held if partners.rows.size else frozenset()
+    return [name for name in needs_of(stage.rules.outcome) if source.metric_column(name) in columns]
 
 
 def levels_in(stage: Stage, sources: SourceFiles) -> dict[str, list[Level]]:

@@ -44,6 +44,29 @@ class Schema:
         self._validator = validator_class(schema, registry=Registry())
         self.names = list(schema.get("properties", ())) if isinstance(schema, dict) else []
 
+    def require_references(self) -> None:
+        """Raises unless every `$ref` leads somewhere. A record would find one that does not only after the freeze."""
+        from referencing import Registry, Resource
+        from referencing.exceptions import Unresolvable
+        from referencing.jsonschema import DRAFT202012
+
+        root = Resource.from_contents(self._validator.schema, default_specification=DRAFT202012)
+        pending = [(root, Registry().resolver_with_root(root))]
+        followed = set()
+        while pending:
+            part, resolver = pending.pop()
+            if not isinstance(part.contents, dict) or id(part.contents) in followed:
+                continue
+            followed.add(id(part.contents))
+            pending += [(inner, resolver.in_subresource(inner)) for inner in part.subresources()]
+            for reference in filter(None, map(part.contents.get, ("$ref", "$dynamicRef"))):
+                try:
+                    target = resolver.lookup(reference)
+                except (Unresolvable, ValueError, TypeError):
+                    raise _unusable_schema(f"`{reference}` leads nowhere") from None
+                pending.append((DRAFT202012.create_resource(target.contents), target.resolver))
+        self.problem({})  # which finds references that go round in a circle
+
     def problem(self, metrics: Mapping[str, Any]) -> str | None:
         """Says how a record breaks the schema, or returns None if it does not."""
         from referencing.exceptions import Unresolvable

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ..evidence.history import History
 from ..evidence.stages import StageEvidence
+from ..protocol.paths import Pattern
 from ..protocol.sources import Source
 from ..protocol.stage import Ref, Stage
 from ..records.files import File, LookupFile
@@ -55,7 +56,8 @@ def gather_results(
         is_deep = in_depth(stage)
         present = search.present(work_tree) if work_tree and (is_deep or not search.is_open) else None
         other = search.other(present or []) if is_deep else None
-        results[stage.ref] = ResultFiles(search.early(present or []), present, other)
+        old_lookups = search.old_lookups(contents) if is_deep else []
+        results[stage.ref] = ResultFiles(search.early(present or []), present, other, old_lookups)
     return with_old_copies(git, facts, history, results, stashed)
 
 
@@ -122,6 +124,18 @@ class _Search:
             return self._read(content for content in self.committed if not doubtful.isdisjoint(content.commits))
         files = [ResultFile(source, file) for source, files in present if source in self.predicted for file in files]
         return [file for file in files if self._is_own(file.file.levels)] + self._read(self.committed)
+
+    def old_lookups(self, contents: _Contents) -> list[ResultFile]:
+        """The contents of the sources' lookups in commits that are not shown to have come after the freeze."""
+        old = []
+        for source in self.predicted:
+            for glob in map(Pattern, source.lookup_globs):
+                for (path, blob), commits in contents.items():
+                    early = [commit for commit in commits if not self.facts.is_after(commit, self.stage.locked.path)]
+                    if early and glob.matches(path):
+                        old.append(_Committed(source, path, blob, early))
+        data = self.git.blobs(content.blob for content in old)
+        return [ResultFile(one.source, File(one.path, {}, data.get(one.blob, b"")), one.commits) for one in old]
 
     def _is_after_opening(self, commit: str) -> bool:
         openers = [self.stage.locked.path, *(self.stage.earlier[ref].gate_path for ref in self.stage.stage.after)]

@@ -8,17 +8,21 @@ from typing import TYPE_CHECKING, Any
 from ..errors import Fault, counted, listed
 from ..protocol.factors import label
 from .document import Block, Column, Line, Paragraph, Row, Section, Span, Table, message
+from .verdict import row_summary
 
 if TYPE_CHECKING:
     from ..engine.power import Power
-    from ..protocol.stage import Protocol
+    from ..engine.result import RowCounts
+    from ..protocol.stage import Protocol, Ref
 
 _CERTAIN = 0.9995
 """From here up, a chance would be shown as 100.0%."""
 _BAR_WIDTH = 30
 
 
-def validation(protocols: Sequence[Protocol], warnings: Sequence[tuple[str, Fault]]) -> Iterator[Block]:
+def validation(
+    protocols: Sequence[Protocol], warnings: Sequence[tuple[str, Fault]], previews: Mapping[Ref, RowCounts]
+) -> Iterator[Block]:
     """Gives the size of each valid protocol's stages, and its warnings. A warning comes with its protocol's id."""
     for protocol in protocols:
         details: list[Line] = []
@@ -27,6 +31,8 @@ def validation(protocols: Sequence[Protocol], warnings: Sequence[tuple[str, Faul
             units = counted(len(stage.design.unit), "unit")
             checks = counted(len(stage.rules.checks), "check")
             details.append(f"{name}: {records}, {units}, {checks}")
+            if stage.ref in previews:
+                details.append(message(f"{name}, from its files as they are: {row_summary(previews[stage.ref])}"))
         for protocol_id, fault in warnings:
             if protocol_id == protocol.id:
                 details.append([Span("warning: ", "warn"), str(fault)])

@@ -32,13 +32,19 @@ def study_started(folder: Path, files: Sequence[str], git_error: str, next_comma
     yield next_step(next_command)
 
 
-def protocol_frozen(lock: Lock, lock_path: str, is_new: bool) -> Iterator[Block]:
+def protocol_frozen(lock: Lock, lock_path: str, is_new: bool, unrehearsed: Sequence[str] = ()) -> Iterator[Block]:
     """Says what a freeze bound, and gives the hash that a registry can be told."""
     outcome = f"Froze {lock.protocol}" if is_new else f"{lock.protocol} is frozen already, and unchanged"
     sha = lock.bindings[f"protocols/{lock.protocol}.toml"]
     yield Paragraph(
         f"{outcome}: {counted(len(lock.bindings), 'file')} bound in {lock_path}", [f"protocol SHA-256 {sha}"]
     )
+    if unrehearsed:
+        advice = (
+            f"{listed(unrehearsed)}: never rehearsed on a file. Before you spend the units, try a pilot's with "
+            f"`gate rehearse {unrehearsed[0]} --from FILE`."
+        )
+        yield Paragraph([Span("warning: ", "warn"), *message(advice)])
     yield next_step("gate status")
 
 

@@ -75,6 +75,8 @@ class ResultFiles(NamedTuple):
     """The work tree's files, by source."""
     other: Sequence[ResultFile] | None = None
     """Every content, past or present, that is not the one that was judged or is about to be."""
+    old_lookups: Sequence[ResultFile] = ()
+    """The contents that lookups had in commits which are not shown to have come after the freeze."""
 
 
 class Tokens(NamedTuple):

@@ -72,6 +72,7 @@ RULES: tuple[Rule, ...] = (
     result_files.records_come_after_the_opening,
     result_files.every_version_can_be_read,
     result_files.known_sources_are_bound,
+    result_files.old_lookups_are_disclosed,
     result_files.records_were_not_replaced,
     # 6. Verdicts
     verdicts.decisions_follow_from_the_evidence,

@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from functools import partial
 
-from ..errors import Fault, GateError, InvalidError, ProtocolError, ViolationError
+from ..errors import Fault, InvalidError, ProtocolError, ViolationError
 from ..evidence import kinds
 from ..evidence.models import TrackedFiles
 from ..language.nodes import RuleError
 from ..protocol.admission import admission_faults
-from ..protocol.factors import label
-from ..protocol.stage import Protocol, Stage
-from ..records.importing import import_known_records
-from ..records.schema import Schema
+from ..protocol.stage import Protocol
 from ..repo.facts import with_results_of_draft
 from ..repo.selection import Selection, hashes_of_run_files, select
-from ..repo.sources import read_source
 from ..verifier.milestones import current_milestone
 from ..verifier.refusals import refuse_added_violations, refuse_obstacles
 from ..verifier.state import State
 from ..verifier.verify import verify
 from ..verifier.waiting import require_frozen_dependencies
+from .draft_files import file_faults
 from .lock import bare_lock
 from .workspace import Workspace
 
@@ -45,34 +41,7 @@ def examine_draft(workspace: Workspace, name: str) -> tuple[Protocol, Selection]
 def _further_faults(workspace: Workspace, protocol: Protocol) -> tuple[Selection, list[Fault]]:
     """The faults that loading does not find: those of admission, and of the files that the draft names."""
     selection = select(workspace.study, protocol)
-    faults = [*admission_faults(protocol), *selection.faults]
-    for stage in protocol.stages.values():
-        try:
-            for source in stage.sources:
-                workspace.study.following_links().real(source.template.base if source.template else ".")
-            if stage.schema is not None:
-                Schema(stage.schema).problem({})
-            _read_baselines(workspace, stage)
-        except GateError as error:
-            faults.append(Fault(f"stages.{stage.name}", error.message, error.remedy))
-    return selection, faults
-
-
-def _read_baselines(workspace: Workspace, stage: Stage) -> None:
-    """A known source is bound, so it cannot be mended or filled up after the freeze."""
-    if not any(source.known for source in stage.sources):
-        return
-    arrays = import_known_records(stage, partial(read_source, workspace.study))
-    arrays.columns()
-    layout = stage.layout
-    covered = arrays.recorded.mask.copy()
-    for source in stage.sources:
-        if not source.known:
-            fixed = {name: layout.finders[name](level) for name, level in source.fixed.items()}
-            covered[tuple(fixed.get(name, slice(None)) for name in layout.names)] = True
-    if not covered.all():
-        message = f"No known source has {label(layout[int(covered.argmin())])}, and no other can."
-        raise InvalidError("records-missing", message, "Plan only the levels that it has.")
+    return selection, [*admission_faults(protocol), *selection.faults, *file_faults(workspace, protocol)]
 
 
 def refuse_misfit(workspace: Workspace, state: State, protocol: Protocol) -> None:

@@ -11,7 +11,8 @@ from typing import Any, Literal, NamedTuple
 from pydantic import ValidationError
 
 from ..base import Model
-from ..engine.result import Result
+from ..engine.accounting import count_rows
+from ..engine.result import Result, RowCounts
 from ..errors import InvalidError, NotNowError, ViolationError
 from ..evidence.formats import encode, sha256
 from ..language.nodes import Level
@@ -44,6 +45,8 @@ class Pilot(NamedTuple):
     stage: Stage
     """The stage, on the pilot's levels."""
     columns: dict[str, Value]
+    rows: RowCounts | None = None
+    """What became of the rows, if they come from files."""
 
 
 def _path(workspace: Workspace, ref: Ref) -> Path:
@@ -127,7 +130,7 @@ def from_files(workspace: Workspace, stage: Stage, paths: Sequence[Path], at: Ma
         raise InvalidError(error.code, error.message, remedy) from None
     columns = arrays.columns()
     arrays.require_complete("A pilot needs every combination too. `--at` picks the levels that are complete.")
-    return Pilot(stage, columns)
+    return Pilot(stage, columns, count_rows(arrays))
 
 
 def _files_in(paths: Sequence[Path], sources: Sequence[Source]) -> Iterator[Path]:

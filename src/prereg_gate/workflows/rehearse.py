@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..engine.accounting import with_rows
 from ..engine.judge import judge
-from ..engine.result import Result
+from ..engine.result import Result, RowCounts
 from ..errors import InvalidError, NotNowError, suggestion
 from ..execution.launcher import Launcher
 from ..execution.pool import run_unrecorded
@@ -38,7 +39,7 @@ def rehearse(workspace: Workspace, text: str, at: Sequence[str], files: Sequence
     levels = _parse_levels(planned, at)
     earlier = pilot.earlier_results(workspace, planned)
     if files:
-        stage, columns = pilot.from_files(workspace, planned, files, levels)
+        stage, columns, rows = pilot.from_files(workspace, planned, files, levels)
         touch(workspace, protocol, stage)
         metrics = _by_run(stage, columns)
     else:
@@ -51,7 +52,8 @@ def rehearse(workspace: Workspace, text: str, at: Sequence[str], files: Sequence
             touch(workspace, protocol, stage)
             metrics = _run(workspace, launcher, jobs)
         columns = StageArrays.of_runs(stage, metrics, "run {}".format).columns()
-    result = judge(stage, columns, earlier, {})
+        rows = RowCounts.all_judged(len(metrics))
+    result = with_rows(judge(stage, columns, earlier, {}), stage, rows)
     pilot.remember(workspace, stage, [{**metrics[run], **stage.plan[run]} for run in metrics], result)
     return result
 

@@ -13,10 +13,11 @@ def validate_command(protocol: str | None) -> Reply:
     from ...report.planning import validation
     from ...workflows.validate import validate
 
-    protocols, warnings = validate(workspace(), protocol)
+    protocols, warnings, previews = validate(workspace(), protocol)
     data = {
         "ok": True,
         "protocols": [valid.id for valid in protocols],
         "warnings": [{"protocol": protocol_id, **fault.as_json()} for protocol_id, fault in warnings],
+        "rows": {str(ref): rows.model_dump() for ref, rows in previews.items()},
     }
-    return Reply(data, validation(protocols, warnings))
+    return Reply(data, validation(protocols, warnings, previews))

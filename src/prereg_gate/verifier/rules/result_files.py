@@ -10,8 +10,10 @@ from ...errors import GateError, InvalidError, MissingExtraError, listed
 from ...evidence.models import StoredGate
 from ...evidence.pointers import FETCH, pointed_at
 from ...evidence.stages import StageEvidence
+from ...language.needs import needs_of
 from ...protocol.stage import Stage
-from ...records.importing import find_records, has_column, holds_records, is_illegible
+from ...records.files import LookupFile
+from ...records.importing import find_records, has_column, holds_records, is_illegible, looked_up_outcomes
 from ..facts import Facts, ResultFile
 from ..findings import Accusation, Finding, Gap, Obstacle, StageFault, disclose
 from .repeats import FEWEST_DISTINCT
@@ -222,6 +224,29 @@ def known_sources_are_bound(facts: Facts) -> Iterator[Finding]:
         if unbound:
             message = f"{listed(sorted(unbound), 3)} is a known baseline, but was not there at the freeze."
             yield Accusation("binding-added", ref.protocol, [ref.stage], sorted(unbound), message, "Remove it.")
+
+
+def old_lookups_are_disclosed(facts: Facts) -> Iterator[Finding]:
+    """Stops: bringing old results in by a lookup. A covariate may well be older than the rules, and is only named."""
+    for ref, stage in facts.evidence.stages.items():
+        results = facts.results.get(ref)
+        if stage.gate is None or results is None:
+            continue
+        paths: set[str] = set()
+        metrics: set[str] = set()
+        for result in results.old_lookups:
+            path = result.file.path
+            if path in stage.gate.sources and _commits_before(facts, result, stage.locked.path):
+                with suppress(MissingExtraError):
+                    held = looked_up_outcomes(stage.stage, result.source, LookupFile(path, result.file.data))
+                    metrics.update(held)
+                    paths.update([path] if held else [])
+        if metrics:
+            code = "retrospective" if metrics == needs_of(stage.stage.rules.outcome).keys() else "known"
+            names = listed(f"`{name}`" for name in sorted(metrics))
+            yield disclose(
+                code, ref, f"The checks use {names}, which {listed(sorted(paths), 3)} had before the freeze."
+            )
 
 
 def records_were_not_replaced(facts: Facts) -> Iterator[Finding]:
