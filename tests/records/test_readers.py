@@ -7,13 +7,11 @@ import math
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from imported import read, refusal
 
 from prereg_gate import GateError
 from prereg_gate.language.nodes import Axis
 from prereg_gate.protocol.factors import Grid
-from prereg_gate.protocol.load import load
-from prereg_gate.records.importing import import_records
-from prereg_gate.records.reading import File
 
 CLEAN = "arm,seed,val_acc\nold,1,0.5\nold,2,0.25\nnew,1,1.5\nnew,2,-2\n"
 EXPECTED = [0.5, 0.25, 1.5, -2.0]
@@ -22,35 +20,6 @@ ROWS = [
     for at, arm in enumerate(["old", "new"])
     for seed in (1, 2)
 ]
-DESIGN = 'factors = { arm = ["old", "new"], seed = "1..2" }\nunit = "seed"\n'
-
-
-def read(files, records=None, design=DESIGN, rule="max(val_acc) > 0", inputs=None, others=()):
-    records = records or f'records = "{next(iter(files))}"'
-    text = f"title = 't'\n[stages.s]\n{records}\n{design}checks = {{ c = '{rule}' }}\n"
-    stage = load("p", text, (inputs or {}).get, lambda _: None).stage("s")
-    sources = [
-        (
-            source,
-            [
-                File(path, said, data.encode() if isinstance(data, str) else data)
-                for path, data in files.items()
-                if (said := source.template.match(path)) is not None
-            ],
-        )
-        for source in stage.sources
-    ]
-    table = import_records(stage, sources, list(others))
-    columns = table.columns()
-    table.require_complete("Add them.")
-    return next(iter(columns.values())).cells("cell")
-
-
-def refusal(files, **options):
-    with pytest.raises(GateError) as caught:
-        read(files, **options)
-    return caught.value.exit_code, str(caught.value)
-
 
 TABLES = {
     "clean": CLEAN,

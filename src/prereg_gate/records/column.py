@@ -81,10 +81,12 @@ def joined(pieces: Sequence[Cells]) -> Cells:
     if not pieces or len(coded_pieces) < len(pieces):
         return list(chain.from_iterable(pieces))
     distinct: list[Any] = []
-    offsets = []
+    offset_of: dict[int, int] = {}  # pieces that were cut from one column share its list
     for piece in coded_pieces:
-        offsets.append(len(distinct))
-        distinct += piece.distinct
+        if id(piece.distinct) not in offset_of:
+            offset_of[id(piece.distinct)] = len(distinct)
+            distinct += piece.distinct
+    offsets = [offset_of[id(piece.distinct)] for piece in coded_pieces]
     which = np.repeat(offsets, [len(piece) for piece in pieces])
     which += np.concatenate([piece.which for piece in coded_pieces])
     return Coded(distinct, which)

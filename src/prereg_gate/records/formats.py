@@ -2,10 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import suppress
+
 from ..errors import MissingExtraError, UnreadableRecordError, listed
 from ..protocol.sources import FORMATS, Opening
 from .documents import read_json, read_json_lines
-from .files import FileRows, Wanted
+from .files import File, FileRows, Wanted
+
+
+def read_files(files: Sequence[File], opening: Opening, wanted: Wanted) -> list[FileRows]:
+    """Reads the rows of each of a source's files."""
+    if len(files) > 1 and all(opening.format_of(file.path) in ("csv", "tsv") for file in files):
+        from .small_tables import read_together
+
+        with suppress(ImportError):  # which reading one file will report
+            tables = read_together(files, wanted)
+            if tables is not None:
+                return tables
+    return [read_file(file.path, file.data, opening, wanted) for file in files]
 
 
 def read_file(path: str, data: bytes, opening: Opening, wanted: Wanted) -> FileRows:

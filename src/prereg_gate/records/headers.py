@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 from ..errors import UnreadableRecordError, listed, suggestion
 from ..protocol.columns import ColumnPattern, fold_column_name
-from ..protocol.factors import composed
+from ..protocol.factors import composed, spells_number
 from .files import Wanted
 
 
@@ -61,7 +61,7 @@ def _fits(pattern: ColumnPattern, header: Sequence[str]) -> bool:
 def missing_columns(path: str, header: Sequence[str], wanted: Wanted) -> UnreadableRecordError:
     """Returns the error for a table whose best header lacks some of the required columns."""
     missing = lacking_in(header, wanted)
-    if not missing:
+    if not missing or (header and all(spells_number(cell.strip()) for cell in header)):
         return UnreadableRecordError(path, "the file has no header", "Name the columns in the first line.")
     names = [cell.strip()[:40] for cell in header if cell.strip()]
     quoted = listed(f"`{name}`" for name in missing)

@@ -169,8 +169,7 @@ def _read(
     stage: Stage, source: Source, files: Iterable[File], needs: Mapping[str, Need] | None, schema: Schema | None = None
 ) -> SourceReader:
     reader = SourceReader(stage, source, needs, schema)
-    for file in files:
-        reader.read(file)
+    reader.read(files)
     return reader
 
 

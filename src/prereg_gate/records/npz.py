@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -33,7 +34,7 @@ def read_npz(path: str, data: bytes, wanted: Wanted) -> FileRows:
     except Exception as error:  # zipfile, zlib and numpy raise a dozen kinds between them
         remedy = "Write it again with `numpy.savez`, from arrays of numbers or text. Objects are never unpickled."
         raise UnreadableRecordError(path, f"this is not a readable .npz file: {error}", remedy) from None
-    if sum(max(array.size, *array.shape, 0) for array in arrays.values()) > MOST_CELLS:
+    if sum(math.prod(max(length, 1) for length in array.shape) for array in arrays.values()) > MOST_CELLS:
         raise over_the_limit(path, "its arrays are", f"{MOST_CELLS:,} cells")
     if entered or wanted.patterns or not any(array.ndim for array in arrays.values()):
         unread = dict.fromkeys(set(names) - set(keys.values()) if wanted.schema_names is None else ())

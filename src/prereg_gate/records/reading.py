@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
+from itertools import groupby
 
 from ..language.needs import Need, needs_of
 from ..protocol.sources import Source
@@ -12,7 +13,7 @@ from .column import Cells, Coded, repeated
 from .files import File as File
 from .files import FileRows, Wanted
 from .filtering import filtered
-from .formats import read_file
+from .formats import read_files
 from .lookups import Partners
 from .schema import Schema
 from .sheet import Rows, Sheet, Tally
@@ -42,16 +43,22 @@ class SourceReader:
         self._rows = Rows(self.wanted.names)
         self.partners = [Partners(lookup, self.wanted) for lookup in source.lookups]
 
-    def read(self, file: File) -> None:
-        """Adds a file's rows. A table must have the factors and the metrics, but for those that a lookup has."""
+    def read(self, files: Iterable[File]) -> None:
+        """Adds the rows of some files."""
+        for wanted, neighbours in groupby(files, self._wanted_from):
+            alike = list(neighbours)
+            for file, rows in zip(alike, read_files(alike, self.source.opening, wanted), strict=True):
+                self.add(file.path, file.levels, rows)
+
+    def _wanted_from(self, file: File) -> Wanted:
+        """Reads a file's lookups. A table must have the factors and the metrics, but for those that a lookup has."""
         elsewhere: frozenset[str] = frozenset()
         for partners, lookup_file in zip(self.partners, file.lookups, strict=True):
             elsewhere |= partners.add(lookup_file)
         kind = (elsewhere, *map(file.levels.get, self._picked_factors))
         if kind not in self._wanted_by_kind:
             self._wanted_by_kind[kind] = self._wanted(self._metrics_asked_of(file), elsewhere)
-        rows = read_file(file.path, file.data, self.source.opening, self._wanted_by_kind[kind])
-        self.add(file.path, file.levels, rows)
+        return self._wanted_by_kind[kind]
 
     def add(self, path: str, levels: Mapping[str, str], rows: FileRows) -> None:
         """Adds rows that have been read already."""

@@ -91,8 +91,8 @@ def _undeclared(stage: Stage, sheet: Sheet, row: int, factor: str) -> GateError:
     return SurplusRecordError(
         f"{place}: no stage declares a record with {factor} = {repr(cell)[:60]}. "
         f"{stage.ref} has {listed(stage.layout.levels[factor])}.",
-        "If it is a slip or not a result (a row of totals, say), correct or remove it. If more runs were made than "
-        "planned, say so with `gate note` and keep them in another file.",
+        "If it is a slip or not a result (a row of totals, say), correct or remove it; a draft can leave it out with "
+        "`where`. If more runs were made than planned, say so with `gate note` and keep them in another file.",
     )
 
 
@@ -168,7 +168,8 @@ def refuse_duplicates(records: StageArrays) -> None:
             places.append(group.place(index))
             values.append([key_of(group.column(name)[index]) for name in records.needs])
     message = f"There are two records for {label(records.stage.layout[repeated])}: {places[0]} and {places[1]}."
-    raise DuplicateRecordError(message, _COPY if values[0] == values[1] else f"{_SECOND_TRY} {_STEPS}")
+    is_copy = values[0] == values[1] and any(value is not None for value in values[0])
+    raise DuplicateRecordError(message, f"{_COPY if is_copy else _SECOND_TRY} {_STEPS}")
 
 
 def refuse_other_candidate(records: StageArrays, selected: Mapping[str, Any]) -> None:

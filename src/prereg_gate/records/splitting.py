@@ -119,10 +119,11 @@ class Body:
         names = [str(index) for index in range(self.width)]
         chosen = [names[index] for index in indices]
         text = pa.dictionary(pa.int32(), pa.string())
+        block_size = min(LONGEST_ROW, len(self._data) + 1)
         try:
             return pyarrow.csv.read_csv(
                 pa.BufferReader(copy.getvalue()),
-                pyarrow.csv.ReadOptions(use_threads=False, block_size=LONGEST_ROW, column_names=names),
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=block_size, column_names=names),
                 pyarrow.csv.ParseOptions(
                     delimiter=self.header.separator,
                     newlines_in_values=True,

@@ -125,7 +125,7 @@ class _RowSorter:
     def is_header_text(self, row: int, cells: list[str]) -> bool:
         """Whether a row under the header explains the columns, as those of survey tools do.
 
-        It has no value and no level, and it has words where the protocol or the rows below have numbers.
+        It has no value and no level, and it has words where the rows below have numbers.
         """
         if len(cells) != self.body.width or len(cells) < 2 or any(map(self._is_value, cells)):
             return False
@@ -135,12 +135,10 @@ class _RowSorter:
         if any(self.wanted.factors[name](in_use[name]) >= 0 for name in levels):
             return False
         words = {index for index, cell in enumerate(cells) if number_in(cell) is None}
-        named = set(self.wanted.names)
-        for name, index in self.indices.items():
-            must_be_number = name in self.wanted.numeric or (name not in named and bool(self.wanted.patterns))
-            if index in words and (must_be_number or (name in levels and words & self._numeric_columns)):
-                return True
-        return False
+        # Where the protocol takes any text, a row of words may well be data.
+        may_be_text = set(self.wanted.names) - {*self.wanted.numeric, *levels}
+        is_no_record = any(index in words and name not in may_be_text for name, index in self.indices.items())
+        return is_no_record and not words.isdisjoint(self._numeric_columns)
 
     @cached_property
     def _numeric_columns(self) -> set[int]:

@@ -12,7 +12,7 @@ from ..errors import UnreadableRecordError
 from ..language.needs import Need
 from ..protocol.factors import Finder, Grid
 from ..protocol.sources import Take
-from ..stats.ties import Floats
+from ..stats.ties import Floats, Truths
 from .cells import CellError, key_of, plain, to_value
 from .column import are_absent, are_empty, groups_of, numbered_by, repeated, replaced
 from .sheet import Sheet
@@ -33,15 +33,18 @@ def taken(sheet: Sheet, grid: Grid, checked: Collection[str], metrics: Collectio
     levels = [numbered_by(sheet.cells(name), partial(_identity, grid.finders[name])) for name in factors]
     # Stops `take` from choosing between two runs of one record: it never looks beyond one file.
     groups = groups_of([sheet.files, *levels], sheet.size)
-    ranks = _ranks_by_value(sheet, take) if take.column else _ranks_from_the_end(sheet, checked)
+    lacks_results = _lack_results(sheet, checked)
+    from_the_end = np.where(lacks_results, np.nan, -np.arange(sheet.size, dtype=float))
+    ranks = _ranks_by_value(sheet, take) if take.column else from_the_end
 
-    # The sort is stable, so the first wins a tie; and it puts rows without a value last.
-    order = np.lexsort((ranks, groups))
+    # The sort puts rows without a rank last. It is stable, so the first wins a tie, among the rows that have results:
+    # a log has rows of several kinds for one step.
+    order = np.lexsort((lacks_results, ranks, groups))
     is_taken = np.zeros(sheet.size, dtype=bool)
     is_taken[order[np.diff(groups[order], prepend=-1) > 0]] = True
     lacks_value = np.isnan(ranks)
     for name in factors:
-        is_taken &= ~(lacks_value & are_empty(sheet.cells(name)))  # such a row is of another kind, and no record
+        is_taken &= ~(lacks_results & are_empty(sheet.cells(name)))  # such a row is no record
     if take.column:
         # Stops a run that diverged from going missing, or from being judged on some early row: its record is unknown.
         unknown = repeated(None, sheet.size)
@@ -56,15 +59,15 @@ def _identity(find: Finder, cell: Any) -> Hashable:
     return index if index >= 0 else (key_of(cell),)
 
 
-def _ranks_from_the_end(sheet: Sheet, checked: Collection[str]) -> Floats:
-    """Ranks the last row first. A row with nothing written for any checked metric has no rank.
+def _lack_results(sheet: Sheet, checked: Collection[str]) -> Truths:
+    """Whether each row has nothing written for any checked metric, as a log's rows of other kinds have not.
 
     A NaN or null that is written counts. This stops a run that diverged from being judged on its last good row.
     """
     is_empty = np.full(sheet.size, bool(checked))
     for name in checked:
         is_empty &= are_empty(sheet.column(name))
-    return np.where(is_empty, np.nan, -np.arange(sheet.size, dtype=float))
+    return is_empty
 
 
 def _ranks_by_value(sheet: Sheet, take: Take) -> Floats:

@@ -30,7 +30,8 @@ def read_workbook(path: str, data: bytes, sheet: str | None, wanted: Wanted) -> 
             raise UnreadableRecordError(path, f"there is no sheet `{sheet}`", remedy)
         tables = {}
         for name in [sheet] if sheet else names:
-            tables[name] = _as_csv(workbook.get_sheet_by_name(name).to_python(skip_empty_area=False))
+            cells = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            tables[name] = _as_csv(cells)
     except (GateError, KeyboardInterrupt):
         raise
     except BaseException as error:  # a panic inside calamine is no Exception

@@ -1,0 +1,209 @@
+"""`take`, `columns`, `lookup` and `where`: the values that each gives, what it counts, and what it refuses."""
+
+import json
+
+import pandas as pd
+import pytest
+from imported import imported, read, refusal, stage_and_sources
+from rules import faults, load, stage
+
+from prereg_gate import evaluate
+from prereg_gate.records import importing
+
+SEEDS = 'factors = { seed = "1..2" }\nunit = "seed"\n'
+LOGS = 'records = "s{seed}.csv"\n'
+LOWEST = LOGS + 'take = { lowest = "loss" }'
+LAST = LOGS + 'take = "last"'
+WIDE = 'records = "r.csv"\ncolumns = { val_acc = "{arm} score" }'
+KEYED = 'records = "r.json"\ncolumns = { val_acc = "runs.{seed}.acc" }'
+JOINED = 'records = "r.csv"\nlookup = [{ path = "runs.tsv", on = "run" }]'
+BESIDE = 'records = "out/*/m.json"\nlookup = [{ beside = ".hydra/config.yaml" }]'
+RUNS = {"r.csv": "run,val_acc\nx,2\ny,1\n", "runs.tsv": "Run\tseed\ny\t1\nx\t2\nz\t9\n"}
+HYDRA = {
+    "out/a/m.json": '{"val_acc": 2}',
+    "out/a/.hydra/config.yaml": "seed: 2\n",
+    "out/b/m.json": '{"val_acc": 1}',
+    "out/b/.hydra/config.yaml": "seed: 1\n",
+}
+
+
+def logs(first, second="1,2\n"):
+    return {"s1.csv": f"loss,val_acc\n{first}", "s2.csv": f"loss,val_acc\n{second}"}
+
+
+def as_json(document):
+    return {"r.json": json.dumps(document)}
+
+
+SAME_VALUES = {
+    "lowest": (LOWEST, logs("3,0\n2,1\n4,0\n")),
+    "the first wins a tie": (LOWEST, logs("2,1\n2,9\n")),
+    "rows without the column": (LOWEST, logs(",9\nNaN,9\n5,1\n")),
+    "highest": (LOGS + 'take = { highest = "loss" }', logs("3,1\n2,0\n")),
+    "rows of two kinds for a step": (LOGS + 'take = { highest = "loss" }', logs("1,9\n2,\n2,1\n")),
+    "last": (LAST, logs("1,9\n2,1\n")),
+    "last with a value": (LAST, logs("1,9\n,1\n2,\n")),
+    "take after where": (LAST + "\nwhere = 'loss < 5'", logs("1,1\n7,9\n")),
+    "take for each record": ('records = "r.csv"\ntake = "last"', {"r.csv": "seed,val_acc\n1,9\n2,9\n02,2\n1,1\n"}),
+    "a trainer's log": (
+        'records = "s{seed}.json"\nrows = "log"\ntake = "last"',
+        {f"s{n}.json": json.dumps({"log": [{"val_acc": 9}, {"val_acc": n}, {"runtime": 5}]}) for n in (1, 2)},
+    ),
+    "another name": ('records = "r.csv"\ncolumns = { val_acc = "Top 1" }', {"r.csv": "seed,top_1\n1,1\n2,2\n"}),
+    "wide": ('records = "r.csv"\ncolumns = { val_acc = "seed {seed}" }', {"r.csv": "Seeds\nSeed_2,seed 01\n2,1\n"}),
+    "keyed": (KEYED, as_json({"runs": {"2": {"acc": 2}, "1": {"acc": 1}, "mean": {"acc": 1.5}}})),
+    "last entries": (
+        'records = "r.json"\ncolumns = { val_acc = "by.seed.{seed}.-1" }',
+        as_json({"by.seed": {"1": [9, 1], "2": [2]}}),
+    ),
+    "a path's level in a key": (
+        'records = "s{seed}.json"\ncolumns = { val_acc = "acc{seed}" }',
+        {"s1.json": '{"acc1": 1, "acc2": 9}', "s2.json": '{"acc2": 2}'},
+    ),
+    "lookup": (JOINED, RUNS),
+    "a key with two names": (
+        'records = "r.csv"\nlookup = [{ path = "runs.tsv", on = { run = "id" } }]',
+        RUNS | {"runs.tsv": "id\tseed\ny\t1\nx\t2\n"},
+    ),
+    "a key in the path": (
+        'records = "s{seed}.csv"\nlookup = [{ path = "all.csv", on = "seed" }]',
+        {"s1.csv": "note\na\n", "s2.csv": "note\nb\n", "all.csv": "seed,val_acc\n02,2\n01,1\n"},
+    ),
+    "beside": (BESIDE, HYDRA),
+    "where on a lookup": (
+        BESIDE + "\nwhere = 'lr < 0.01'",
+        {path: text + "lr: 1e-3\n" * path.endswith("yaml") for path, text in HYDRA.items()}
+        | {"out/c/m.json": '{"val_acc": 9}', "out/c/.hydra/config.yaml": "seed: 1\nlr: 0.1\n"},
+    ),
+    "a lacking key equals no text": (
+        "records = 'r.json'\nwhere = 'task != \"rest\" and not finite(task)'",
+        as_json([{"seed": 1, "val_acc": 1}, {"task": "rest"}, {"task": "go"}, {"seed": 2, "val_acc": 2}]),
+    ),
+    "none is text": (
+        "records = 'r.csv'\nwhere = 'aug != \"flip\"'",
+        {"r.csv": "seed,aug,val_acc\n1,none,1\n2,None,2\n1,flip,9\n"},
+    ),
+    "a file for each run": (
+        'records = "r-*.csv"',
+        {"r-a.csv": "seed,val_acc\n2,2\n", "r-b.csv": "seed,val_acc\n1,1\n"},
+    ),
+}
+
+
+@pytest.mark.parametrize(("records", "files"), SAME_VALUES.values(), ids=SAME_VALUES)
+def test_a_reshape_gives_the_values_and_history_sees_through_it(records, files):
+    assert read(files, records, SEEDS) == [1, 2]
+    own, [(source, source_files)] = stage_and_sources(files, records, SEEDS)
+    assert importing.holds_records(own, source, source_files[0])
+    other, [(source, source_files)] = stage_and_sources(files, records, SEEDS.replace("1..2", "5..6"))
+    assert not importing.holds_records(other, source, source_files[0])
+
+
+REFUSED = {
+    "two runs of a seed": (
+        'records = "r-*.csv"\ntake = "last"',
+        {"r-a.csv": "seed,val_acc\n1,0\n2,2\n", "r-b.csv": "seed,val_acc\n1,9\n"},
+        "r-a.csv, line 2 and r-b.csv, line 2. If the run was made twice",
+    ),
+    "a log without take": (LOGS, logs("1,1\n2,2\n"), '`take = "last"`'),
+    "take by text": (LOWEST, logs("low,1\n"), "s1.csv, line 2: `loss` is 'low'"),
+    "a further seed as a key": (KEYED, as_json({"runs": {n: {"acc": 1} for n in "123"}}), "seed = '3'"),
+    "a seed as two keys": (KEYED, as_json({"runs": {n: {"acc": 1} for n in ("1", "01", "2")}}), "two keys fit"),
+    "no key fits": (KEYED, as_json({"run": {}}), "No key fits `runs.{seed}.acc`"),
+    "no partner": (JOINED, RUNS | {"runs.tsv": "run\tseed\ny\t1\n"}, "runs.tsv has no row with run = 'x'"),
+    "two partners": (JOINED, RUNS | {"runs.tsv": "run\tseed\ny\t1\nx\t2\nx\t3\n"}, "run = 'x' stands twice"),
+    "no lookup": (JOINED, {"r.csv": RUNS["r.csv"]}, "There is no file runs.tsv"),
+    "a partner's other level": (BESIDE, HYDRA | {"out/a/m.json": '{"seed": 1, "val_acc": 2}'}, "but 2 in out/a/.hydra"),
+    "left out for want of a partner": (
+        "records = 'r.csv'\nwhere = 'kind == \"a\"'\nlookup = [{ path = 'k.csv', on = 'run' }]",
+        {"r.csv": "run,seed,val_acc\nx,1,1\ny,2,0\nz,2,9\n", "k.csv": "run,kind\nx,a\nz,a\n"},
+        "`where` is unknown",
+    ),
+    "a row against its path": ('records = "s{seed}.json"', {"s1.json": '{"seed": 11, "val_acc": 1}'}, "another level"),
+    "rows inside": ('records = "r.json"', as_json({"samples": [{"seed": 1}]}), '`rows = "samples"`'),
+    "a nested metric": ('records = "s{seed}.json"', {"s1.json": '{"eval": {"val_acc": 1}}'}, '"eval.val_acc"'),
+    "an array": ('records = "s{seed}.json"', {"s1.json": '{"val_acc": [1, 2]}'}, '"x.-1"'),
+    "a wide table": ('records = "r.csv"', {"r.csv": "seed 1,seed 2\n1,2\n"}, "a column for each level"),
+}
+
+
+@pytest.mark.parametrize(("records", "files", "words"), REFUSED.values(), ids=REFUSED)
+def test_a_refusal_names_the_cause(records, files, words):
+    assert words in refusal(files, records, SEEDS)[1]
+
+
+def test_a_run_that_diverged_is_unknown_and_not_its_last_good_row():
+    assert read(logs("1,9\n2,nan\n"), LAST, SEEDS) == [None, 2]
+    assert read(logs("nan,9\nnan,9\n"), LOWEST, SEEDS) == [None, 2]
+
+
+def test_every_row_is_judged_or_counted():
+    records = imported(
+        logs("1,9\n7,9\n2,1\n3,\n") | {"s2.csv": "loss,val_acc\nLoss?,Right?\n1,2\n"},
+        LAST + "\nwhere = 'loss < 5'",
+        SEEDS,
+    )
+    assert records.left_out == {
+        "as further header rows": 1,
+        "by `where`": 1,
+        "by `take`": 1,
+        "by `take`, for want of a value": 1,
+    }
+    wide = {"r.csv": "seed,old score,New_Score,total score\n1,1,3,4\n2,2,4,6\n"}
+    assert read(wide, WIDE) == [1, 2, 3, 4]
+    assert imported(wide, WIDE).left_out == {"with other levels": 2}
+
+
+def test_a_file_without_its_lookup_is_illegible():
+    own, [(source, [file])] = stage_and_sources({"r.csv": RUNS["r.csv"]}, JOINED, SEEDS)
+    assert importing.is_illegible(own, source, file)
+
+
+def test_a_nested_key_that_some_rows_lack_is_unknown_under_finite():
+    rows = [{"seed": 1, "s": {"grade": "A"}}, {"seed": 2, "s": {}}]
+    assert read(as_json(rows), design=SEEDS, rule="any(finite(s.grade))") == ["A", None]
+    assert refusal(as_json(rows), design=SEEDS, rule="any(finite(s.grde))")[0] == 2
+    assert refusal(as_json(rows), design=SEEDS, rule='any(s.grade == "A")')[0] == 2
+
+
+def test_truths_and_accents_as_levels():
+    design = 'factors = { on = [true, false], town = ["Zürich"] }\nunit = "town"\n'
+    files = {f"Zu\u0308rich-{on}.json": json.dumps({"val_acc": 1 + on, "on": on}) for on in (False, True)}
+    assert read(files, 'records = "{town}-{on}.json"', design) == [2, 1]
+
+
+def test_evaluate_matches_columns_as_check_does():
+    keys = {"columns": {"x": "{arm} score"}, "where": 'split == "test"', "take": "last"}
+    protocol = load(s=stage("sum(x) == 3", {"arm": ["a", "b"], "seed": [1]}, **keys))
+    frame = pd.DataFrame({"Seed": 1, "Split": ["test", "test", "train"], "A score": [9, 1, 9], "b_score": [9, 2, 9]})
+    result = evaluate(protocol, "s", frame)
+    assert result.verdict == "pass"
+    assert result.rows.model_dump() == {"read": 6, "judged": 2, "left_out": {"by `where`": 2, "by `take`": 2}}
+    assert "6 rows read, 2 judged" in str(result)
+    long_rows = [{"arm": "a", "seed": 1, "x": 1}, {"arm": "b", "seed": 1, "x": 2}]
+    assert evaluate(protocol, "s", long_rows).verdict == "pass"
+
+
+@pytest.mark.parametrize(("column", "codes"), [("Top 1", ["best-of"]), ("x", ["best-of"]), ("loss", [])])
+def test_the_best_of_a_checked_metric_is_disclosed(column, codes):
+    protocol = load(s=stage("every(x > 0)", {"seed": [1]}, columns={"x": "top_1"}, take={"highest": column}))
+    result = evaluate(protocol, "s", [{"seed": 1, "top_1": 1, "loss": 1}])
+    assert [disclosure.code for disclosure in result.disclosures] == codes
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"take": "first"}, "of no row"),
+        ({"sheet": "One"}, "only to .xlsx"),
+        ({"columns": {"x": "acc {sead}"}}, "not a factor"),
+        ({"lookup": [{"path": "a.csv"}]}, "needs a key"),
+        ({"lookup": [{"beside": "../.git/a.csv"}]}, "leaves the repository"),
+        ({"columns": {"x": "acc"}, "where": "acc > 0.5"}, "on the outcome"),
+        ({"columns": {"x": "acc {seed}"}, "where": 'field("acc 1") > 0.5'}, "on the outcome"),
+        ({"columns": {"y": "x"}, "exclude": {"when": "y < 0", "at_most": 1}}, "on the outcome"),
+    ],
+)
+def test_faults_of_a_source(keys, words):
+    messages = [fault["message"] for fault in faults(s=stage("mean(x) > 0", {"seed": range(3)}, **keys)).values()]
+    assert words in " ".join(messages)
