@@ -14,7 +14,7 @@ from prereg_gate.evidence.study import StudyEvidence
 from prereg_gate.records.reading import File
 from prereg_gate.repo.bound import departures, observe
 from prereg_gate.repo.digests import digest_of
-from prereg_gate.repo.sources import levels_in_path, read_sources
+from prereg_gate.repo.sources import levels_in_path, lookups_of, read_sources
 from prereg_gate.verifier.facts import BoundHistory, Facts, ResultFile, ResultFiles
 
 
@@ -82,15 +82,26 @@ def _result_files(tree, history, changes, stage):
         judged = {result.file.path: digest_of(result.file.data).sha for result in contents if not result.commits}
     other = [result for result in contents if judged.get(result.file.path) != digest_of(result.file.data).sha]
     early = [] if stage.stage.spec.retrospective else [result for result in contents if not result.source.known]
-    return ResultFiles(early, present, other)
+    old_lookups = [result for source, _ in present for result in _committed_lookups(history, changes, source)]
+    return ResultFiles(early, present, other, old_lookups)
+
+
+def _committed_lookups(history, changes, source):
+    """Each content that a commit had at the path of one of a source's lookups."""
+    for path in changes.keys() & set(source.lookup_globs):
+        yield from _versions(history, changes, source, path, {})
 
 
 def _committed(history, changes, source):
     """Each content that a commit had at one of a source's paths."""
     for path in changes:
         levels = levels_in_path(source, path)
-        if levels is None:
-            continue
-        for blob, data in history.contents(change.new for change in changes[path] if change.new).items():
-            commits = [change.commit for change in changes[path] if change.new == blob]
-            yield ResultFile(source, File(path, levels, data), commits)
+        if levels is not None:
+            yield from _versions(history, changes, source, path, levels)
+
+
+def _versions(history, changes, source, path, levels):
+    lookups = lookups_of(source, path, lambda _: None)
+    for blob, data in history.contents(change.new for change in changes[path] if change.new).items():
+        commits = [change.commit for change in changes[path] if change.new == blob]
+        yield ResultFile(source, File(path, levels, data, lookups), commits)

@@ -275,6 +275,15 @@ def filling_up_a_known_baseline(cheats):
     return Study().freeze(WITH_A_BASELINE, files=at_the_freeze).save(baseline).hand_in("a/pilot", 1, force=cheats)
 
 
+@case("old_lookups_are_disclosed", "retrospective")
+def bringing_old_results_in_by_a_lookup(cheats):
+    protocol = imported(1, 'lookup = [{ path = "old.csv", on = "seed" }]\n')
+    old = "seed,acc\n1,0.9\n2,0.91\n3,0.92\n" if cheats else "seed,age\n1,20\n2,21\n3,22\n"
+    study = Study().save({"old.csv": old}).save({"old.csv": "seed\n"}).freeze(protocol)
+    new = {"out/1.csv": "seed\n1\n2\n3\n"} if cheats else results(1)
+    return study.save({"old.csv": old, **new}).check("a/pilot")
+
+
 @case("records_were_not_replaced", "retried")
 def replacing_committed_results(cheats):
     return Study().freeze(imported(1)).save(results(1, 0.5 if cheats else 0.9)).hand_in("a/pilot", 1)

@@ -134,7 +134,7 @@ class _Search:
                     early = [commit for commit in commits if not self.facts.is_after(commit, self.stage.locked.path)]
                     if early and glob.matches(path):
                         old.append(_Committed(source, path, blob, early))
-        data = self.git.blobs(content.blob for content in old)
+        data = self.git.contents(content.blob for content in old)
         return [ResultFile(one.source, File(one.path, {}, data.get(one.blob, b"")), one.commits) for one in old]
 
     def _is_after_opening(self, commit: str) -> bool:
