@@ -186,6 +186,15 @@ def _checks_read_new_records(protocol: Protocol) -> Iterator[Fault]:
             yield Fault(f"stages.{stage.name}.checks", message, "Check a new source, or say `retrospective = true`.")
 
 
+def _drawn_levels_have_their_own_seeds(protocol: Protocol) -> Iterable[Fault]:
+    """Finds formulas that give two levels of a pool one seed."""
+    if not any(stage.design.draws for stage in protocol.stages.values()):
+        return ()
+    from .pool_seeds import drawn_levels_have_their_own_seeds  # late, because most protocols draw nothing
+
+    return drawn_levels_have_their_own_seeds(protocol)
+
+
 def _rules_can_pass(protocol: Protocol) -> Iterable[Fault]:
     """Finds checks and validity rules that no records could meet."""
     from .lint import impossible  # late, because no frozen protocol needs it
@@ -219,6 +228,8 @@ RULES = (
     AdmissionRule(_milestones_rest_on_new_records, stops_cheat=True),
     # Stops a new source that no check reads from making old results pass for a prediction.
     AdmissionRule(_checks_read_new_records, stops_cheat=True),
+    # Stops a formula that leads whatever is drawn back to a few seeds that were tried.
+    AdmissionRule(_drawn_levels_have_their_own_seeds, stops_cheat=True),
     # Stops the slip of spending fresh units on a stage that must fail.
     AdmissionRule(_rules_can_pass, stops_cheat=False),
     # Stops the slip of a freeze whose files then turn out to be unreadable.

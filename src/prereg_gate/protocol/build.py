@@ -14,15 +14,25 @@ from ..language.revisions import Revision
 from ..language.scope import Scope
 from .capacity.tables import axis_order
 from .design import Design, Layout
+from .draws import Draw, compile_draw
 from .factors import MAX_RECORDS, Grid, expand, too_many
 from .faults import Faults
-from .model import ProtocolSpec, StageSpec
+from .model import DrawSpec, ProtocolSpec, StageSpec
 from .origin import Imported, Origin, Reused, Runs
 from .rules import compile_rules, stage_defaults
 from .seeds import Seed, compile_seed
 from .sources import Source, compile_sources
 from .stage import Ref, Stage
-from .stage_checks import check_claims, check_command, check_origin, check_own_names, check_reuse, check_roles
+from .stage_checks import (
+    check_claims,
+    check_command,
+    check_draw,
+    check_draws_in_seeds,
+    check_origin,
+    check_own_names,
+    check_reuse,
+    check_roles,
+)
 
 DEFAULT_ATTEMPTS = 3
 
@@ -37,6 +47,7 @@ def build_stage(
     reused: Stage | None,
     read: Read,
     rehearsal_levels: Mapping[str, Sequence[Level]],
+    drawn_levels: Mapping[str, Sequence[Level]],
     revision: Revision,
     faults: Faults,
 ) -> tuple[Stage, Scope] | None:
@@ -48,21 +59,27 @@ def build_stage(
     check_command(protocol, spec, command, selected, faults)
     check_claims(spec, command, faults)
     check_own_names(protocol, spec, selected, faults)
-    grid = _grid(spec, read, rehearsal_levels, faults)
+    draws = _draws(protocol, spec, reused, read, faults)
+    if draws is None:
+        return None
+    given = {**_levels_of_draws(draws, reused, drawn_levels), **rehearsal_levels}
+    undrawn = [draw for draw in draws if draw.factor not in given]
+    grid = _grid(spec, read, given | {draw.factor: draw.stand_ins for draw in undrawn}, faults)
     if grid is None:
         return None
     if reused and not rehearsal_levels:
         check_reuse(grid, reused, faults)
 
     parameters = protocol.parameters | spec.parameters
-    seeds = _seeds(spec, grid, parameters, read, faults)
+    seeds = _seeds(spec, _on_first_of_pools(grid, undrawn), parameters, read, faults)
+    check_draws_in_seeds(draws, seeds, faults)
     scope = _scope(protocol, spec, grid, earlier, bool(rehearsal_levels), stage_defaults(spec, revision, faults))
     rules = compile_rules(spec, scope, faults)
     sources = compile_sources(spec, grid, scope, faults)
     stage = Stage(
         ref=ref,
         spec=spec,
-        design=_design(spec, grid),
+        design=replace(_design(spec, grid), draws=draws, undrawn=tuple(draw.factor for draw in undrawn)),
         layout=Layout(grid.axes),
         origin=_origin(protocol, spec, command, sources, reused),
         after=after_of(spec, ref.protocol),
@@ -99,12 +116,45 @@ def _selected_parameters(spec: StageSpec, earlier: Mapping[Ref, Stage]) -> dict[
     return selected
 
 
-def _grid(spec: StageSpec, read: Read, rehearsal_levels: Mapping[str, Sequence[Level]], faults: Faults) -> Grid | None:
+def _draws(
+    protocol: ProtocolSpec, spec: StageSpec, reused: Stage | None, read: Read, faults: Faults
+) -> tuple[Draw, ...] | None:
+    """Returns the draws that a stage's factors ask for, or None if they have faults."""
+    faults_before = len(faults)
+    draws = []
+    for name, written in spec.factors.items():
+        if isinstance(written, DrawSpec):
+            with faults.at(f"factors.{name}"):
+                draws.append(compile_draw(name, written, read))
+                check_draw(draws[-1], protocol, spec, reused)
+    return tuple(draws) if len(faults) == faults_before else None
+
+
+def _levels_of_draws(
+    draws: Sequence[Draw], reused: Stage | None, drawn_levels: Mapping[str, Sequence[Level]]
+) -> Mapping[str, Sequence[Level]]:
+    """Returns the levels that are drawn by now, for this stage or for the one whose records it judges again."""
+    if reused is None:
+        return drawn_levels
+    return {draw.factor: reused.layout.levels[draw.factor] for draw in draws if not reused.design.undrawn}
+
+
+def _on_first_of_pools(grid: Grid, undrawn: Sequence[Draw]) -> Grid:
+    """Puts levels that could be drawn in place of stand-ins, since a seed formula need be valid only in the pool."""
+    examples = {draw.factor: Axis(draw.factor, draw.pool[: draw.size]) for draw in undrawn}
+    return Grid(tuple(examples.get(axis.name, axis) for axis in grid.axes))
+
+
+def _grid(spec: StageSpec, read: Read, given: Mapping[str, Sequence[Level]], faults: Faults) -> Grid | None:
+    """Returns the stage's factors. `given` has the levels that take the place of what the protocol writes."""
     faults_before = len(faults)
     axes = []
     for name, levels in spec.factors.items():
         with faults.at(f"factors.{name}"):
-            axes.append(Axis(name, rehearsal_levels.get(name) or expand(levels, read)))
+            if given.get(name):
+                axes.append(Axis(name, given[name]))
+            elif not isinstance(levels, DrawSpec):
+                axes.append(Axis(name, expand(levels, read)))
     check_roles(spec, faults)
     grid = Grid(tuple(axes))
     with faults.at("factors"):

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..language.nodes import Axis
 from ..stats.ties import Indices, Truths
+from .draws import Draw
 from .factors import Grid
 
 
@@ -59,6 +60,14 @@ class Design:
     """With `select`, the combinations among which one is chosen."""
     untouched: bool
     """Whether the stage claims that nobody has seen results for its units."""
+    draws: tuple[Draw, ...] = ()
+    """The factors whose levels a witness draws."""
+    undrawn: tuple[str, ...] = ()
+    """The names of those that still have stand-ins."""
+
+    def draw_of(self, factor: str) -> Draw | None:
+        """Returns how a factor's levels are drawn, or None if they are listed."""
+        return next((draw for draw in self.draws if draw.factor == factor), None)
 
     @cached_property
     def names(self) -> tuple[str, ...]:

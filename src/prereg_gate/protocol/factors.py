@@ -103,11 +103,17 @@ def expand(levels: Levels, read: Callable[[str], str]) -> Sequence[Level]:
     return tuple(int(level) if isinstance(level, bool) else level for level in levels)
 
 
-def _expand_range(text: str) -> range:
+def range_of(text: str) -> range:
+    """Reads a range such as "0..4", which includes both ends."""
     ends = _RANGE.fullmatch(text)
     levels = range(int(ends[1]), int(ends[2]) + 1) if ends else range(0)
     if not levels:
         raise RuleError(f'"{text}" is not a range.', 'Write a rising range such as "0..4", or a list such as ["a"].')
+    return levels
+
+
+def _expand_range(text: str) -> range:
+    levels = range_of(text)
     if levels.stop - levels.start > MAX_RECORDS:
         raise too_many()
     return levels

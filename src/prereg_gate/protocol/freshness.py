@@ -27,7 +27,8 @@ class SeenUnits:
     @classmethod
     def of_stage(cls, stage: Stage) -> SeenUnits:
         """Returns all that opening a stage touches."""
-        return cls(stage.design.unit.name, stage.layout.levels, stage.all_seeds)
+        levels = {name: levels for name, levels in stage.layout.levels.items() if name not in stage.design.undrawn}
+        return cls(stage.design.unit.name, levels, stage.all_seeds)
 
 
 def shared_units(stage: Stage, seen: SeenUnits, related: bool = False) -> str | None:
@@ -35,6 +36,8 @@ def shared_units(stage: Stage, seen: SeenUnits, related: bool = False) -> str | 
 
     `related` says that `seen` is of the same experiment, where the unit is the same thing whatever it is called now.
     """
+    if stage.design.unit.name in stage.design.undrawn:
+        return None
     for name, seen_levels in _seen_by_factor(stage, seen, related):
         levels = shared_levels(_as_numbers(stage.layout.levels[name]), _as_numbers(seen_levels))
         if levels:
@@ -52,6 +55,22 @@ def shared_units(stage: Stage, seen: SeenUnits, related: bool = False) -> str | 
     return None
 
 
+def stale_levels(stage: Stage, factor: str, pool: Sequence[Level], seen: SeenUnits, related: bool) -> set[Level]:
+    """Returns the levels of a pool that `shared_units` would name if a factor had them. Their seeds are left aside."""
+    seen_levels = [levels for name, levels in seen.levels.items() if name.casefold() == factor.casefold()]
+    if related and factor == stage.design.unit.name:
+        seen_levels.append(seen.levels.get(seen.unit, ()))
+        if not any(seed.uses(factor) for seed in stage.seeds.values()):
+            seen_levels.append(list(seen.seeds))
+    numbers = _as_numbers(pool)
+    stale: set[Level] = set()
+    for levels in seen_levels:
+        stale.update(shared_levels(numbers, _as_numbers(levels)))
+    if isinstance(pool, range):
+        return stale
+    return {level for level, number in zip(pool, numbers, strict=True) if number in stale}
+
+
 def _seen_by_factor(stage: Stage, seen: SeenUnits, related: bool) -> Iterator[tuple[str, Sequence[Level]]]:
     """Yields each factor of the stage that must be fresh, with the levels that it must not have."""
     unit = stage.design.unit.name
@@ -62,6 +81,8 @@ def _seen_by_factor(stage: Stage, seen: SeenUnits, related: bool) -> Iterator[tu
     if not related or seen.unit not in seen.levels:
         return
     for name in stage.layout.levels:
+        if name in stage.design.undrawn and name != unit:
+            continue
         # Stops renaming the unit, and stops handing its role to another factor while its levels stay.
         if name == unit or name.casefold() == seen.unit.casefold():
             yield name, seen.levels[seen.unit]

@@ -18,6 +18,7 @@ from ..language.syntax import Source
 from .build import after_of, build_stage
 from .factors import expand
 from .faults import Faults
+from .keys import PublicKey
 from .names import check_names, is_protocol_id
 from .parse import parse
 from .paths import clean
@@ -30,6 +31,8 @@ ReadFile = Callable[[str], str | None]
 FindProtocol = Callable[[str], Protocol | None]
 RehearsalLevels = Mapping[str, Mapping[str, Sequence[Level]]]
 """By stage and factor, the levels that a rehearsal puts in place of the stage's own."""
+DrawnLevels = Mapping[str, Mapping[str, Sequence[Level]]]
+"""By stage and factor, the levels that a witness has drawn."""
 
 
 def load(
@@ -39,13 +42,14 @@ def load(
     other: FindProtocol,
     at: RehearsalLevels | None = None,
     revision: Revision = CURRENT,
+    drawn: DrawnLevels | None = None,
 ) -> Protocol:
     """Loads a protocol, with its rules compiled as `revision` means them.
 
     `read` gives the text of a file that the protocol names, and `other` a protocol that it names; each gives None for
     one that is not there. With `at`, the stages after the rehearsed one are not built.
     """
-    return _Loader(protocol_id, text, read, other, at or {}, revision).load()
+    return _Loader(protocol_id, text, read, other, at or {}, revision, drawn or {}).load()
 
 
 class _AbsentError(Exception):
@@ -61,7 +65,14 @@ class _Loader:
     """Builds the stages one by one, and carries on after a fault so that all are reported at once."""
 
     def __init__(
-        self, protocol_id: str, text: str, read: ReadFile, other: FindProtocol, at: RehearsalLevels, revision: Revision
+        self,
+        protocol_id: str,
+        text: str,
+        read: ReadFile,
+        other: FindProtocol,
+        at: RehearsalLevels,
+        revision: Revision,
+        drawn: DrawnLevels,
     ) -> None:
         self.id = protocol_id
         self.text = text
@@ -69,6 +80,7 @@ class _Loader:
         self.find_protocol = other
         self.rehearsal_levels = at
         self.revision = revision
+        self.drawn_levels = drawn
         self.spec, faults_of_form, self.malformed_stages = parse(path_of(protocol_id), text)
         self.faults = Faults(faults_of_form)
         self.absent: list[Fault] = []
@@ -78,6 +90,9 @@ class _Loader:
 
     def load(self) -> Protocol:
         check_names(self.id, self.spec, self.faults)
+        if self.spec.witness:
+            with self.faults.at("witness"):
+                PublicKey.parse(self.spec.witness)
         for name in self._stages_in_order():
             try:
                 self._build(name)
@@ -159,7 +174,8 @@ class _Loader:
         reused = self._find_stage(Ref.parse(records_from, self.id), "records_from", faults) if records_from else None
         ref = Ref(self.id, name)
         levels = self.rehearsal_levels.get(name, {})
-        built = build_stage(ref, self.spec, earlier, reused, self._read_input, levels, self.revision, faults)
+        drawn = self.drawn_levels.get(name, {})
+        built = build_stage(ref, self.spec, earlier, reused, self._read_input, levels, drawn, self.revision, faults)
         if built:
             self.stages[name], self.scopes[name] = built
 
@@ -184,7 +200,9 @@ class _Loader:
         seeds: dict[str, Seed] = {}
         for stage in self.stages.values():
             for name, seed in stage.seeds.items():
-                seeds[f"stages.{stage.name}.seeds.{name}"] = seed
+                # Admission and the draw keep the seeds of drawn levels apart.
+                if not any(seed.uses(draw.factor) for draw in stage.design.draws):
+                    seeds[f"stages.{stage.name}.seeds.{name}"] = seed
         find_clashes(seeds, self.faults)
 
     def _check_derived_names(self) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated, Literal
 
-from pydantic import ConfigDict, Field, JsonValue
+from pydantic import ConfigDict, Discriminator, Field, JsonValue, Tag
 
 from ..base import Model
 
@@ -21,6 +21,25 @@ class LevelsFile(Model):
 
 
 Levels = list[bool | int | float | str] | str | LevelsFile
+
+
+class DrawSpec(Model):
+    """Levels that the protocol's witness draws when the stage's turn has come."""
+
+    draw: Count = Field(description="How many.")
+    pool: Levels | None = Field(None, alias="from", description='From which. The default is "0..999999".')
+
+
+def _kind_of_factor(written: object) -> str:
+    """Says how a factor is meant, so that a slip is reported only against that form."""
+    if isinstance(written, DrawSpec) or (isinstance(written, dict) and ("draw" in written or "from" in written)):
+        return "drawn levels"
+    return "listed levels"
+
+
+Factor = Annotated[
+    Annotated[Levels, Tag("listed levels")] | Annotated[DrawSpec, Tag("drawn levels")], Discriminator(_kind_of_factor)
+]
 
 
 class Supersedes(Model):
@@ -139,7 +158,7 @@ class StageSpec(Shared, Reading):
     """One experiment, and the rules that judge it."""
 
     after: Text | list[Text] = Field([], description="Stages that must pass first: `r1` or `<id>/<stage>`.")
-    factors: dict[str, Levels] = Field(min_length=1, max_length=16, description="One record for each combination.")
+    factors: dict[str, Factor] = Field(min_length=1, max_length=16, description="One record for each combination.")
     unit: Text = Field(description="The factor that is the unit of uncertainty.")
     replicates: list[Text] = Field([], description="Factors that are averaged within each unit.")
     confidence: float = Field(0.95, gt=0.5, lt=1, description="Of every bound, one-sided.")
@@ -177,4 +196,5 @@ class ProtocolSpec(Shared):
     used: dict[str, Levels] = Field({}, description="Levels that were seen during development.")
     does_not_establish: list[Text] = []
     timestamp: Authority | None = None
+    witness: Text | None = Field(None, description="The public key of whoever draws levels, as ssh-keygen writes it.")
     stages: dict[str, StageSpec] = Field(min_length=1, max_length=1_000)

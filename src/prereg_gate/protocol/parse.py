@@ -196,6 +196,8 @@ def _fault(key: Key, errors: Sequence[Any]) -> Fault:
 
 def _known_keys(table: Key) -> list[str]:
     """Returns the keys that a table may have. Any table that `_TABLES` does not list is a file of levels."""
+    if len(table) == 4 and table[2] == "factors":
+        return ["file", "draw", "from"]
     table_model: type[Model] = model.LevelsFile
     for pattern, candidate in _TABLES.items():
         parts = pattern.split(".") if pattern else []

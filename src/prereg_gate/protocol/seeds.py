@@ -144,9 +144,14 @@ def _check_values(seed: Seed) -> None:
         values = seed.values
     except ZeroDivisionError:
         raise RuleError("The formula divides by zero for some level.", "Change the divisor.") from None
-    if min(values) < 0:
+    require_in_range(min(values), max(values))
+
+
+def require_in_range(lowest: int, highest: int) -> None:
+    """Refuses seeds that are no unsigned 64-bit numbers."""
+    if lowest < 0:
         problem = "negative"
-    elif max(values) >= 2**64:
+    elif highest >= 2**64:
         problem = "too large"
     else:
         return

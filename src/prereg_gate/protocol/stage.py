@@ -12,6 +12,7 @@ from ..language.nodes import Level
 from ..language.revisions import Revision
 from .design import Design, Layout
 from .factors import Grid
+from .keys import PublicKey
 from .model import ProtocolSpec, StageSpec
 from .origin import Imported, Origin, Reused, Runs
 from .rules import Rules
@@ -100,15 +101,25 @@ class Stage:
         """Returns the named seeds of the run that has these levels."""
         return {name: seed.of(factors) for name, seed in self.seeds.items()}
 
+    @property
+    def asks_for_a_draw(self) -> bool:
+        """Whether a witness draws levels for this very stage. One that judges records again takes over theirs."""
+        return bool(self.design.draws) and self.reused is None
+
+    @cached_property
+    def known_seeds(self) -> dict[str, Seed]:
+        """The named seeds that do not wait for a draw."""
+        return {name: seed for name, seed in self.seeds.items() if not any(map(seed.uses, self.design.undrawn))}
+
     @cached_property
     def all_seeds(self) -> set[int]:
         """Every seed that any of the stage's runs is handed."""
-        return _values_of(self.seeds.values())
+        return _values_of(self.known_seeds.values())
 
     @cached_property
     def unit_seeds(self) -> set[int]:
         """The seeds that are computed from the unit, and so are claimed to be fresh with it."""
-        return _values_of(seed for seed in self.seeds.values() if seed.uses(self.design.unit.name))
+        return _values_of(seed for seed in self.known_seeds.values() if seed.uses(self.design.unit.name))
 
 
 def _values_of(seeds: Iterable[Seed]) -> set[int]:
@@ -140,6 +151,11 @@ class Protocol:
     def path(self) -> str:
         """The protocol's file, relative to the study."""
         return path_of(self.id)
+
+    @cached_property
+    def witness(self) -> PublicKey | None:
+        """The key of whoever draws the protocol's levels."""
+        return PublicKey.parse(self.spec.witness) if self.spec.witness else None
 
     @cached_property
     def used_seeds(self) -> set[int]:

@@ -7,10 +7,12 @@ from collections.abc import Mapping, Sequence
 
 from ..errors import listed, suggestion
 from ..language.nodes import RuleError
+from .draws import Draw
 from .factors import Grid, shared_levels
 from .faults import Faults
 from .model import ProtocolSpec, StageSpec
 from .paths import clean, places_in
+from .seeds import Seed
 from .stage import Ref, Stage
 
 
@@ -116,6 +118,27 @@ def check_roles(spec: StageSpec, faults: Faults) -> None:
             elif name in have_role:
                 faults.add(key, f"`{name}` has a role already.", "A factor is the unit, a replicate or a candidate.")
             have_role.add(name)
+
+
+def check_draw(draw: Draw, protocol: ProtocolSpec, spec: StageSpec, reused: Stage | None) -> None:
+    """Raises RuleError unless somebody can draw a factor's levels before its records are made."""
+    if reused:
+        if reused.design.draw_of(draw.factor) != draw:
+            raise RuleError(f"{reused.ref} has no such draw.", "Copy its `factors`.")
+    elif protocol.witness is None:
+        remedy = 'Add `witness = "ssh-ed25519 AAAA..."` at the top, with the public key of whoever will draw.'
+        raise RuleError("Only a witness can draw levels, and the protocol names none.", remedy)
+    elif spec.retrospective:
+        raise RuleError("Records that exist already cannot be on levels that are drawn later.", "List the levels.")
+
+
+def check_draws_in_seeds(draws: Sequence[Draw], seeds: Mapping[str, Seed], faults: Faults) -> None:
+    """Checks that no formula mixes two pools, whose combinations would be too many to check for clashes."""
+    for name, seed in seeds.items():
+        factors = [draw.factor for draw in draws if seed.uses(draw.factor)]
+        if len(factors) > 1:
+            message = f"A formula may use one drawn factor, and this uses {listed(factors)}."
+            faults.add(f"seeds.{name}", message, "Give each a seed of its own, or list the levels of one.")
 
 
 def check_reuse(grid: Grid, reused: Stage, faults: Faults) -> None:
