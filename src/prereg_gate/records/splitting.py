@@ -113,16 +113,18 @@ class Body:
             return "skip"
 
         # A thread of pyarrow's that lets go of Python's bytes during exit aborts the process. So it gets its own copy.
-        copy = pa.BufferOutputStream()
-        copy.write(self._data)
-        copy.write(b"\n")
+        pool = pa.system_memory_pool()  # which, unlike pyarrow's own, hands freed memory on to numpy
+        copy = pa.allocate_buffer(len(self._data) + 1, memory_pool=pool)
+        writer = pa.FixedSizeBufferWriter(copy)
+        writer.write(self._data)
+        writer.write(b"\n")
         names = [str(index) for index in range(self.width)]
         chosen = [names[index] for index in indices]
         text = pa.dictionary(pa.int32(), pa.string())
         block_size = min(LONGEST_ROW, len(self._data) + 1)
         try:
             return pyarrow.csv.read_csv(
-                pa.BufferReader(copy.getvalue()),
+                pa.BufferReader(copy),
                 pyarrow.csv.ReadOptions(use_threads=False, block_size=block_size, column_names=names),
                 pyarrow.csv.ParseOptions(
                     delimiter=self.header.separator,
@@ -131,6 +133,7 @@ class Body:
                     invalid_row_handler=note_irregular,
                 ),
                 pyarrow.csv.ConvertOptions(include_columns=chosen, column_types=dict.fromkeys(chosen, text)),
+                memory_pool=pool,
             )
         except pa.ArrowException:
             self._check_long_rows()
