@@ -30,7 +30,7 @@ ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.sta
     "GIT_COMMITTER_EMAIL": "tests@example.org",
 }
 # These start runners, and so handle signals.
-STARTING_RUNNERS = {"run", "rehearse", "demo", "--rerun"}
+STARTING_RUNNERS = {"run", "rehearse", "replicate", "demo", "--rerun"}
 
 # The environment steers it: ACCURACY sets the result, and HOOK is Python that runs first, with `seed` in scope.
 RUNNER = """\

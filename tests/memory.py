@@ -17,6 +17,7 @@ from unittest import mock
 import memory_facts
 import pytest
 from builder import RUN, RUNNER
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from memory_git import Repository, blob_id
 from texts import results
 
@@ -28,13 +29,19 @@ from prereg_gate.protocol.stage import Ref, path_of
 from prereg_gate.repo.clock import now
 from prereg_gate.repo.digests import digest_of
 from prereg_gate.repo.drafts import Drafts
+from prereg_gate.repo.key_files import PrivateKey
 from prereg_gate.repo.selection import select
 from prereg_gate.verifier import refusals, waiting
 from prereg_gate.verifier.audit import Demands, audit_of
 from prereg_gate.verifier.verify import verify
-from prereg_gate.workflows import check, drafts, import_records, lock, withdraw
+from prereg_gate.workflows import check, drafts, import_records, lock, withdraw, witness
 
 _NOT_CODE = ("gates/", "protocols/")
+KEY = PrivateKey(Ed25519PrivateKey.from_private_bytes(b"1" * 32))
+OTHER_KEY = PrivateKey(Ed25519PrivateKey.from_private_bytes(b"2" * 32))
+WITNESS = f'witness = "{KEY.public.text}"\n'
+DRAWN = WITNESS + RUN.replace('"11..13"', "{ draw = 3 }").replace("lower(acc)", "min(acc)")
+"""`builder.RUN`, with the seeds of `confirm` drawn by KEY."""
 
 
 def ref_of(stage):
@@ -74,8 +81,10 @@ class Study:
     def state(self, since=""):
         return verify(self.facts(since))
 
-    def audit(self, milestone=None, require=(), allow=(), since="", tries=None):
-        return audit_of(self.state(since), Demands(milestone, list(map(ref_of, require)), allow, tries))
+    def audit(self, milestone=None, require=(), allow=(), since="", tries=None, key=None):
+        return audit_of(
+            self.state(since), Demands(milestone, list(map(ref_of, require)), allow, tries, key and key.public)
+        )
 
     def accused(self):
         """Each violation, as its code and its files."""
@@ -274,6 +283,24 @@ class Study:
         fields = {"protocol": name, "time": now(), "text": "A note.", "opened": opened}
         note = models.Note(format=kinds.NOTE.format, acknowledges=list(acknowledges), **fields)
         return self._record({named_by_content(kinds.NOTE, name, note): note})
+
+    def witness(self, key=KEY, change=None):
+        """Signs, and draws what is due. `change` may alter the statement's JSON first, as a key's holder could."""
+        state = self.state()
+        if change is None:
+            refusals.refuse_violations(state.violations)
+            witness.require_own_statements(state, key.public)
+        statement = witness.statement_of(state, key)
+        if statement is None:
+            return self
+        if change:
+            document = statement.model_dump()
+            change(document)
+            statement = type(statement).model_validate(document)
+        return self._record(dict([witness.sealed(state, statement, key)]))
+
+    def levels(self, stage, factor="seed"):
+        return list(self.facts().evidence.stages[ref_of(stage)].stage.layout.levels[factor])
 
     def own_up(self):
         """Owns up to the one violation that there is."""

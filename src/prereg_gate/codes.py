@@ -42,6 +42,9 @@ CODES = {
     "bound-evidence": _MENDABLE,
     "critical-value": _MENDABLE,
     "false-timestamp": _MENDABLE,
+    # Witnesses.
+    "false-statement": _MENDABLE,
+    "false-draw": _MENDABLE,
     # Order and freshness.
     "not-permitted": _FINAL,
     "pool": _FINAL,
@@ -70,6 +73,8 @@ CODES = {
     "abandoned": _STARRED_FOR_NOW,
     "hidden-attempt": _STARRED_FOR_NOW,
     "unread": _STARRED_FOR_NOW,
+    "not-drawn": _STARRED_FOR_NOW,  # only an audit with --witness asks
+    "no-history": _STARRED_FOR_NOW,
     "inadmissible": _STARRED,
     "recomputed": _PLAIN,
     "unjudged": _PLAIN,

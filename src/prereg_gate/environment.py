@@ -3,3 +3,15 @@
 import os
 
 CALLER_ENVIRONMENT = dict(os.environ)
+
+KEY_VARIABLE = "GATE_WITNESS_KEY"
+PASSPHRASE_VARIABLE = "GATE_WITNESS_PASSPHRASE"
+WITNESS_SECRETS: dict[str, str] = {}
+"""What those two variables held. One that was not set is empty."""
+
+
+def withhold_secrets() -> None:
+    """Takes a witness's secrets out of the environment, so that neither a run nor git inherits them."""
+    for name in (KEY_VARIABLE, PASSPHRASE_VARIABLE):
+        WITNESS_SECRETS[name] = CALLER_ENVIRONMENT.pop(name, "")
+        os.environ.pop(name, None)

@@ -18,7 +18,7 @@ COMMANDS = (["audit"], ["status"], ["check", "a/pilot"], ["run", "a/confirm"])
 def study_of_every_kind():
     """a/pilot has passed, and a/confirm is due."""
     study = Study().rehearse("a/pilot", [90]).freeze().crash("a/pilot").judge("a/pilot").note("a")
-    study.freeze(imported(21), "b").hand_in("b/pilot", 21).freeze(imported(31), "c").withdraw("c")
+    study.freeze(imported(21), "b").hand_in("b/pilot", 21).freeze(imported(31), "c").withdraw("c").witness()
     token = Timestamp(format=kinds.TIMESTAMP.format, of=LOCK, token="")
     return study.save({kinds.TIMESTAMP.path("a", name="token"): formats.encode(token)})
 

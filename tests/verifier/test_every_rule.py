@@ -3,11 +3,12 @@
 A case is a function that builds one or the other, so the lines that ask `cheats` show just what the rule is about.
 """
 
+import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from builder import RUN
-from memory import Study, failed, passed, ref_of
+from memory import DRAWN, Study, failed, passed, ref_of
 from texts import (
     AFTER_PILOT,
     GATE,
@@ -355,6 +356,40 @@ def keeping_a_replaced_result_in_lfs(cheats):
     (judged,) = results(1).values()
     pointer = pointer_to(b"seed,acc\n1,0.1\n" if cheats else judged.encode())
     return Study().freeze(imported(1)).save({"out/1.csv": pointer}).hand_in("a/pilot", 1)
+
+
+# Witnesses
+
+
+@case("statements_are_signed", "false-statement")
+def copying_a_signature(cheats):
+    study = Study().freeze(DRAWN).witness().judge("a/pilot").witness()
+    first, second = study.facts().evidence.store.all_paths(kinds.STATEMENT)
+    signatures = study.load(second if cheats else first)["signatures"]
+    return study.save(
+        {kinds.STATEMENT.path("a", name="copy"): json.dumps(study.load(first) | {"signatures": signatures})}
+    )
+
+
+@case("signed_evidence_is_here", "evidence-vanished")
+def squashing_a_signed_failure(cheats):
+    study = failed().witness()
+    return (study.remove("gates/a/pilot") if cheats else study).without_history()
+
+
+@case("drawn_levels_are_the_witnesses", "false-draw")
+def opening_before_the_draw(cheats):
+    study = Study().freeze(DRAWN).judge("a/pilot")
+    return (study if cheats else study.witness()).open("a/confirm", force=True)
+
+
+@case("pools_have_enough_levels", "touched")
+def drawing_from_a_pool_that_is_used_up(cheats):
+    text = DRAWN.replace("draw = 3", 'draw = 3, from = "1..4"' if cheats else 'draw = 3, from = "1..5"')
+    study = Study().freeze(text, force=True)
+    store = study.facts().evidence.store
+    study.outside["evidence"] = Study().facts().evidence.adding(store.get_all(kinds.LOCK) | store.get_all(kinds.CODE))
+    return study
 
 
 def codes_found(rule_name, study):

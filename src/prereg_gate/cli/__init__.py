@@ -11,7 +11,7 @@ import io
 import os
 import sys
 
-from .. import environment  # noqa: F401  (it notes the caller's environment, before `main` changes it)
+from ..environment import withhold_secrets
 from .group import gate
 
 
@@ -19,6 +19,7 @@ def main() -> None:
     """Runs the command that `sys.argv` names, and exits with its code."""
     # A short process that builds large structures has little garbage to collect.
     gc.set_threshold(500_000)
+    withhold_secrets()
     # Starting threads and looking for plugins would take longer than most commands' own work.
     os.environ.update(OPENBLAS_NUM_THREADS="1", PYDANTIC_DISABLE_PLUGINS="1")
     for stream in (sys.stdout, sys.stderr):

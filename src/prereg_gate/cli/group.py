@@ -36,6 +36,8 @@ COMMANDS = (
     "withdraw",
     "status",
     "audit",
+    "witness",
+    "replicate",
     "report",
     "timestamp",
     "schema",

@@ -44,6 +44,26 @@ def _matching(names: Iterable[str], typed: str) -> list[str]:
     return [name for name in names if name.startswith(typed) and name.isprintable()]
 
 
+def _rerun_count(context: click.Context, _: click.Parameter, option: str | None) -> int | None:
+    """Reads `--rerun` as a number of records. None stands for all of them."""
+    if option is None:
+        return 0
+    if option == "all":
+        return None
+    if not option.isdecimal() or int(option) == 0:
+        raise click.BadParameter("give a number of records, or `all`.", param_hint="--rerun")
+    return int(option)
+
+
+since_option = click.option(
+    "--since", metavar="REV", help="All the evidence that REV held must still be here, unchanged."
+)
+rerun_option = click.option(
+    "--rerun",
+    metavar="N|all",
+    callback=_rerun_count,
+    help="Run the study's code again for N records drawn at random, and compare.",
+)
 stage_argument = click.argument("stage", shell_complete=complete_stage)
 protocol_argument = click.argument("protocol", required=False, shell_complete=complete_protocol)
 jobs_option = click.option(

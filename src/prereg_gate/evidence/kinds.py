@@ -51,6 +51,7 @@ WITHDRAWAL = Kind("withdrawal", 1, "withdrawal", models.Withdrawal, "nothing", w
 NOTE = Kind("note", 1, "notes/{name}", models.Note, "nothing", witnessed=True, needs_lock=False)
 REHEARSAL = Kind("rehearsal", 2, "rehearsals/{name}", models.Rehearsal, "nothing", witnessed=True, needs_lock=False)
 TIMESTAMP = Kind("timestamp", 1, "timestamps/{name}", models.Timestamp, "nothing")
+STATEMENT = Kind("statement", 1, "statement.{name}", models.Envelope, "nothing", witnessed=True)
 OPENING = Kind("opening", 2, "{stage}/opening", models.Opening, "stage", witnessed=True, substance=("lock",))
 RECORD = Kind("record", 1, "{stage}/records/{name}", models.Record, "stage")
 ATTEMPT = Kind("attempt", 1, "{stage}/attempts/{name}", models.Attempt, "stage")
@@ -65,6 +66,7 @@ _ALL: tuple[Kind[Any], ...] = (
     NOTE,
     REHEARSAL,
     TIMESTAMP,
+    STATEMENT,
     OPENING,
     RECORD,
     ATTEMPT,
@@ -123,7 +125,7 @@ def _place_by_template(path: str) -> Place:
 
 @cache
 def _pattern(template: str) -> re.Pattern[str]:
-    return re.compile(template.format(stage=r"(?P<stage>[\w-]+)", name="[^/]+") + r"\.json")
+    return re.compile(template.replace(".", r"\.").format(stage=r"(?P<stage>[\w-]+)", name="[^/]+") + r"\.json")
 
 
 def split_repository_path(path: str) -> tuple[str, str] | None:

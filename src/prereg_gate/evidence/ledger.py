@@ -142,7 +142,8 @@ class Ledger:
             opener = self._opener(locked, stage, withdrawal)
             if opener is None:
                 continue
-            is_given_up = withdrawal is not None and stage.ref not in self.gates
+            # Drawn levels are known to all, so a withdrawal releases none of them.
+            is_given_up = withdrawal is not None and stage.ref not in self.gates and not stage.design.draws
             units = self._started_units(stage) if stage.runs and is_given_up else SeenUnits.of_stage(stage)
             yield Touch(
                 description=str(stage.ref),
@@ -161,6 +162,13 @@ class Ledger:
     def _opener(self, locked: LockedProtocol, stage: Stage, withdrawal: Withdrawal | None) -> _Opener | None:
         """What opened a stage, or None if nothing has."""
         name = str(stage.ref)
+        # Stops: trying the drawn levels in private, and leaving the stage unopened if they go badly.
+        if stage.asks_for_a_draw:
+            draw = locked.draws.get(stage.name)
+            if draw is None:
+                return None
+            statement = draw.statement
+            return _Opener(name, set(statement.predicate.seen), [statement.path], set(statement.hashes))
         if stage.runs:
             openings = [opening for opening in self._openings.get(stage.ref, ()) if opening.lock == locked.sha]
             return _opener_of_runs(stage.ref, openings) if openings else None
@@ -218,7 +226,6 @@ class Ledger:
 
     def overlaps_with(self, locked: LockedProtocol, stage: Stage, touches: Iterable[Touch]) -> list[Overlap]:
         """The units that a stage shares with each of some touches of this study."""
-        forerunners = self.forerunners(locked.protocol)
         overlaps = []
         for touch in touches:
             if_related = shared_units(stage, touch.units, related=True)
@@ -226,12 +233,17 @@ class Ledger:
                 continue
             same_pool = touch.pool == locked.protocol.spec.pool
             units = shared_units(stage, touch.units)
-            rehearses_it = touch.rehearsal is not None and touch.protocol == locked.id
             if units:
                 overlaps.append(Overlap(touch, units, same_pool))
-            elif rehearses_it or touch.protocol in forerunners or touch.scripts & locked.scripts(stage):
+            elif self.is_related(locked, stage, touch):
                 overlaps.append(Overlap(touch, if_related, same_pool, by_relation=True))
         return overlaps
+
+    def is_related(self, locked: LockedProtocol, stage: Stage, touch: Touch) -> bool:
+        """Whether a touch is of the same experiment as a stage."""
+        if touch.rehearsal is not None and touch.protocol == locked.id:
+            return True
+        return bool(touch.scripts & locked.scripts(stage)) or touch.protocol in self.forerunners(locked.protocol)
 
     def _came_later(self, touch: Touch, stage: Stage) -> bool:
         """Whether a touch cannot have spoilt a stage: it is the stage's own, or it knew that the stage was open."""

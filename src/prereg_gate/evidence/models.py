@@ -18,7 +18,9 @@ Seen = Annotated[
 ]
 Witnessed = Annotated[
     dict[str, str],
-    Field(description="The SHA-256 of the study's other locks, openings, withdrawals, notes and rehearsals by then."),
+    Field(
+        description="The SHA-256 of the study's other locks, openings, withdrawals, notes, rehearsals and statements."
+    ),
 ]
 RawHashes = Annotated[
     dict[str, str], Field(description="For text with CRLF line ends, the SHA-256 of its bytes, as Git LFS has it.")
@@ -264,6 +266,22 @@ class Rehearsal(Stored):
     seeds: list[int]
     scripts: list[str] = Field(default=[], description="The SHA-256 of each file that `run` named. Version 1 has none.")
     seen: Seen
+
+
+class Signature(Stored):
+    """One signature of an envelope."""
+
+    keyid: str = Field("", description="The key's fingerprint. It is only a hint.")
+    sig: str = Field(description="In base64.")
+
+
+class Envelope(Stored):
+    """A witness's statement, signed. This is a DSSE envelope, to which `format` is added."""
+
+    format: str
+    payload_type: str = Field(alias="payloadType")
+    payload: str = Field(description="An in-toto Statement, in base64.")
+    signatures: list[Signature] = Field(max_length=16)
 
 
 class Timestamp(Stored):

@@ -52,6 +52,8 @@ class StageEvidence:
         self.gate = store.get(kinds.GATE, self.gate_path)
         """As stored. No pass rests on this alone."""
         self.opening = store.get(kinds.OPENING, self.opening_path)
+        self.draw = locked.draws.get(stage.name)
+        """The witness's draw of the stage's levels, if it has one."""
         self.runs = runs or read_runs(store, stage, self.stamp if stage.runs and self.opening else None)
 
         self.result = result

@@ -8,18 +8,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from ..base import Model
 from ..errors import InvalidError, NewerFormatError
+from ..language.nodes import Level
 from ..language.revisions import REVISIONS
 from ..protocol.commands import paths_in_run
-from ..protocol.load import load
+from ..protocol.load import DrawnLevels, RehearsalLevels, load
 from ..protocol.stage import Protocol, Stage, path_of
 from . import formats, kinds
 from .formats import UnreadableEvidenceError, sha256
 from .kinds import Kind, M, Place
 from .models import Lock
+from .signatures import Statements
+
+if TYPE_CHECKING:
+    from .statements import SignedDraw
 
 MAX_CHAIN = 100
 """How many protocols may come one after another."""
@@ -33,6 +38,9 @@ class LockedProtocol:
     sha: str
     """Of the lock."""
     protocol: Protocol
+    """With the levels that are drawn by now."""
+    draws: Mapping[str, SignedDraw] = field(default_factory=dict)
+    """By the name of the stage."""
     _scripts: dict[Stage, set[str]] = field(default_factory=dict)
 
     @property
@@ -82,6 +90,7 @@ class EvidenceStore:
         self._hashes: dict[str, str] = {}
         self._decoded: dict[tuple[str, bytes], Model | UnreadableEvidenceError] = {}
         self._locks: dict[tuple[str, bytes], LockedProtocol | InvalidError] = {}
+        self._statements: Statements | None = None
         self._chain_length = 0
 
     def adding(self, files: Mapping[str, bytes], models: Mapping[str, Model]) -> EvidenceStore:
@@ -89,7 +98,10 @@ class EvidenceStore:
         store = EvidenceStore({**self.files, **files}, self.others)
         store._hashes = dict(self._hashes)
         store._decoded = self._decoded | {(path, files[path]): model for path, model in models.items()}
-        store._locks = dict(self._locks)
+        # A new statement may draw levels, and then the protocols have to be loaded with them.
+        if store.all_paths(kinds.STATEMENT) == self.all_paths(kinds.STATEMENT):
+            store._locks = dict(self._locks)
+            store._statements = self._statements
         return store
 
     def sha(self, path: str) -> str:
@@ -176,6 +188,13 @@ class EvidenceStore:
         is_edit = self.files.get(path, data) != data
         return suppress(InvalidError, NewerFormatError) if is_edit else suppress(InvalidError)
 
+    @property
+    def statements(self) -> Statements:
+        """What witnesses have signed."""
+        if self._statements is None:
+            self._statements = Statements(self.get_all(kinds.STATEMENT), self.ever(kinds.STATEMENT))
+        return self._statements
+
     def open_lock(self, protocol: str) -> LockedProtocol:
         """The study's lock of a protocol, or an error that says why it cannot be used."""
         path = kinds.LOCK.path(protocol)
@@ -208,7 +227,7 @@ class EvidenceStore:
             self._locks[path, data] = _unusable(path, "it comes after itself")
             self._chain_length += 1
             try:
-                self._locks[path, data] = LockedProtocol(lock, sha256(data), self._protocol_in(path, lock))
+                self._locks[path, data] = self._with_draws(lock, sha256(data), self._protocol_in(path, lock))
             except InvalidError as error:
                 self._locks[path, data] = error
             finally:
@@ -227,10 +246,31 @@ class EvidenceStore:
             data = text.encode(errors="replace")
             if lock.bindings.get(name) not in (sha256(data), sha256(codecs.BOM_UTF8 + data)):
                 raise _unusable(path, f"its copy of {name} does not have the bound hash")
-        protocol = load(lock.protocol, lock.text, lock.inputs.get, self.protocol, revision=REVISIONS[lock.revision])
+        protocol = self._load(lock)
         if protocol.absent:
             raise _unusable(path, protocol.absent[0].message.rstrip("."))
         return protocol
+
+    def _with_draws(self, lock: Lock, sha: str, protocol: Protocol) -> LockedProtocol:
+        """Puts the levels that the protocol's witness has drawn in place of their stand-ins."""
+        draws = self.statements.valid_draws(protocol, sha) if protocol.spec.witness else {}
+        if draws:
+            protocol = self._load(lock, drawn=_levels_of(draws))
+        return LockedProtocol(lock, sha, protocol, draws)
+
+    def on_levels(self, locked: LockedProtocol, stage: str, levels: Mapping[str, Sequence[Level]]) -> Stage:
+        """A frozen stage, with other levels in place of some of its own."""
+        return self._load(locked.lock, {stage: levels}, _levels_of(locked.draws)).stage(stage)
+
+    def _load(self, lock: Lock, at: RehearsalLevels | None = None, drawn: DrawnLevels | None = None) -> Protocol:
+        return load(lock.protocol, lock.text, lock.inputs.get, self.protocol, at, REVISIONS[lock.revision], drawn)
+
+
+def _levels_of(draws: Mapping[str, SignedDraw]) -> DrawnLevels:
+    levels = {}
+    for stage, draw in draws.items():
+        levels[stage] = {factor: tuple(chosen) for factor, chosen in draw.drawn.levels.items()}
+    return levels
 
 
 def _unusable(path: str, why: str) -> UnreadableEvidenceError:

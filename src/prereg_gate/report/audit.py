@@ -24,13 +24,21 @@ from .document import (
     tone_of,
 )
 from .text import moment
+from .witness import witness_section
 
 if TYPE_CHECKING:
     from ..evidence.models import Violation
     from ..verifier.audit import Audit
     from ..verifier.milestones import Setback, Transition
 
-_EVENT_WORDS = {"freeze": "frozen", "open": "opened", "withdrawal": "withdrawn", "rehearsal": "rehearsed"}
+_EVENT_WORDS = {
+    "freeze": "frozen",
+    "open": "opened",
+    "withdrawal": "withdrawn",
+    "rehearsal": "rehearsed",
+    "witness": "signed",
+    "draw": "drawn",
+}
 
 
 def audit_report(audit: Audit) -> Iterator[Block]:
@@ -91,6 +99,7 @@ def _attempt(attempt: Setback) -> str:
 
 def scope(audit: Audit) -> Iterator[Block]:
     """Says what the audit has shown and what it has not, so that nobody takes it for more."""
+    yield from witness_section(audit.witnesses)
     if audit.timestamps:
         columns = [Column("file"), Column("existed by"), Column("vouched for by")]
         rows = (Row([code(proof.file), proof.time, proof.root]) for proof in audit.timestamps)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from ..errors import counted, listed
 from ..language.nodes import Level, walk
 from .document import Block, Column, Fields, Line, Paragraph, Row, Section, Table, code, message
+from .witness import draw_in_words
 from .words import Words, name, names
 
 if TYPE_CHECKING:
@@ -63,6 +64,8 @@ def _protocol_fields(protocol: Protocol) -> Iterator[Field]:
         yield "Bound while open", message(names(spec.bind))
     if spec.preserve:
         yield "Preserved for good", message(names(spec.preserve))
+    if protocol.witness:
+        yield "Witness", code(protocol.witness.fingerprint)
     if spec.timestamp:
         yield "Timestamp authority", code(spec.timestamp.url)
 
@@ -74,7 +77,7 @@ def _stage(protocol: Protocol, stage: Stage) -> Iterator[Block]:
     yield from prose(stage.spec.description)
     yield Fields([*_design(stage), *_origin(stage), *_parameters(stage), *_decision(stage, words)])
     if stage.seeds:
-        rows = [_seed_row(seed_name, seed) for seed_name, seed in stage.seeds.items()]
+        rows = [_seed_row(seed_name, seed, seed_name in stage.known_seeds) for seed_name, seed in stage.seeds.items()]
         yield Section("Seeds", [Table([Column("seed"), Column("values"), Column("formula")], rows, role="rules")])
     if rules.capacity:
         yield _capacity(rules.capacity.spec, rules.capacity.families)
@@ -89,8 +92,11 @@ def _design(stage: Stage) -> Iterator[Field]:
     design = stage.design
     if stage.after:
         yield "Opens after", message(f"A pass of {names(map(str, stage.after))}.")
-    factors = _factors({axis.name: axis.levels for axis in stage.plan.axes})
+    known = {axis.name: axis.levels for axis in stage.plan.axes if axis.name not in design.undrawn}
+    factors = "; ".join(filter(None, [*(f"{name(factor)} as drawn" for factor in design.undrawn), _factors(known)]))
     yield "Design", message(f"{counted(stage.plan.size, 'record')}, one for each combination of: {factors}.")
+    for draw in design.draws:
+        yield "Drawn by the witness", message(f"{name(draw.factor)}: {draw_in_words(draw)}.")
     units = f"{counted(len(design.unit), 'level')} of {name(design.unit.name)}"
     if design.replicates:
         units += f", with {names(design.replicates)} averaged within each"
@@ -180,10 +186,12 @@ def _decision(stage: Stage, words: Words) -> Iterator[Field]:
         yield "A pass permits", message(f"The freeze of {names(spec.permits)}.")
 
 
-def _seed_row(seed_name: str, seed: Seed) -> Row:
+def _seed_row(seed_name: str, seed: Seed, is_known: bool) -> Row:
     values = ", ".join(map(str, nsmallest(MOST_SEEDS, seed.values)))
     if len(seed.values) > MOST_SEEDS:
         values += f", ... ({len(seed.values):,} in all)"
+    if not is_known:
+        values = "after the draw"
     indices = [f", for {axis.name} {_levels(axis.levels)}" for axis in seed.indices]
     return Row([seed_name, values, [code(seed.text), *indices]])
 

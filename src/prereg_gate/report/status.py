@@ -13,9 +13,15 @@ from .text import one_line
 if TYPE_CHECKING:
     from ..verifier.status import Status
 
+_TURNS = {
+    "researcher": "the researcher's",
+    "witness": "the witness's, in a clone of their own. Push the study, and pull their commit",
+    "reviewer": "a reviewer's",
+}
+
 
 def status_report(status: Status) -> Iterator[Block]:
-    """Lists the stages of each protocol, then any violations, the milestone and the command to type next."""
+    """Lists the stages of each protocol, then any violations, the milestone, and who is to type what next."""
     columns = [Column("stage"), Column("state"), Column("detail")]
     for protocol in status.protocols:
         rows = []
@@ -26,4 +32,5 @@ def status_report(status: Status) -> Iterator[Block]:
         yield Section(f"{protocol.protocol} ({protocol.state})", [table], level=3, subtitle=title)
     yield from violation_section(status.violations)
     yield Paragraph(f"Milestone: {'none yet' if status.milestone is None else status.milestone}")
+    yield Paragraph(f"Turn: {_TURNS[status.turn]}")
     yield next_step(status.next)

@@ -8,12 +8,13 @@ from ..base import Model
 from ..errors import counted
 from ..evidence import kinds
 from ..evidence.models import Violation
-from .demands import Demands, basis_of, objections
+from .demands import Demands, basis_of, objections, undrawn_passes
 from .findings import StudyDisclosure
 from .milestones import Setback, Transition, all_attempts, transitions
 from .rules.timestamps import proven_times
 from .state import State
 from .timeline import Event, timeline
+from .witnessing import WitnessSummary, summaries
 
 
 class Proof(Model):
@@ -33,9 +34,12 @@ class Audit(Model):
     attempts: list[Setback] = Field(description="Every stage of the study that was opened and has not passed.")
     violations: list[Violation]
     disclosures: list[StudyDisclosure]
-    unmet: list[str] = Field(description="Why `--milestone`, `--require`, `--tries` or `--rerun` is not met.")
+    unmet: list[str] = Field(
+        description="Why `--milestone`, `--require`, `--tries`, `--witness` or `--rerun` is not met."
+    )
     events: list[Event]
     timestamps: list[Proof] = []
+    witnesses: list[WitnessSummary] = []
     verified: list[str]
     not_verified: list[str]
 
@@ -49,22 +53,23 @@ def audit_of(state: State, demands: Demands) -> Audit:
         transitions=steps,
         attempts=all_attempts(state),
         violations=state.violations,
-        disclosures=_by_subject(state),
+        disclosures=_by_subject(state, [*state.disclosures, *undrawn_passes(state, demands)]),
         unmet=_unmet(state, demands),
         events=timeline(state),
         timestamps=_proofs(state),
+        witnesses=summaries(state.evidence),
         verified=_verified(state),
-        not_verified=list(state.not_verified),
+        not_verified=[*state.not_verified, *_unknown_keys(state, demands)],
     )
 
 
-def _by_subject(state: State) -> list[StudyDisclosure]:
+def _by_subject(state: State, disclosures: list[StudyDisclosure]) -> list[StudyDisclosure]:
     """The disclosures about the study, and then those about each protocol and its stages."""
     subjects: list[str | None] = [None]
     for protocol in state.evidence.locked:
         subjects += [protocol, *(str(stage.ref) for stage in state.evidence.stages_of(protocol))]
     places = {subject: place for place, subject in enumerate(subjects)}
-    return sorted(state.disclosures, key=lambda disclosure: places.get(disclosure.about, len(places)))
+    return sorted(disclosures, key=lambda disclosure: places.get(disclosure.about, len(places)))
 
 
 def _unmet(state: State, demands: Demands) -> list[str]:
@@ -86,6 +91,12 @@ def _proofs(state: State) -> list[Proof]:
     return proofs
 
 
+def _unknown_keys(state: State, demands: Demands) -> list[str]:
+    """A signature says little until the auditor has the key from its holder."""
+    keys = {statement.key for statement in state.evidence.store.statements.here} - {demands.witness}
+    return [f"who holds {key.fingerprint}: anyone can make a key (see --witness)" for key in sorted(keys)]
+
+
 def _verified(state: State) -> list[str]:
     """What was examined, in words."""
     evidence = state.evidence
@@ -96,6 +107,10 @@ def _verified(state: State) -> list[str]:
         f"{counted(len(derived), 'verdict')}, derived again from {counted(records, 'record')}",
         f"{counted(len(evidence.locked), 'lock')}, with {counted(bound, 'bound file')} followed by SHA-256",
     ]
+
+    statements = evidence.store.statements.here
+    if statements:
+        lines.append(f"{counted(len(statements), 'signed statement')}, against the evidence")
 
     history = state.facts.history
     if history:

@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from ..protocol.keys import PublicKey
 from ..protocol.stage import Ref
+from .findings import StudyDisclosure, disclose
 from .milestones import Transition, transitions
 from .state import State
+from .witnessing import has_signed, why_not_drawn
 
 
 class Demands(NamedTuple):
@@ -19,6 +22,8 @@ class Demands(NamedTuple):
     """The disclosures that are accepted."""
     tries: int | None = None
     """The most tries that a milestone may have taken."""
+    witness: PublicKey | None = None
+    """The key that must have signed each pass, and drawn the units of those that are demanded."""
 
 
 def objections(state: State, demands: Demands) -> list[str]:
@@ -31,6 +36,7 @@ def objections(state: State, demands: Demands) -> list[str]:
         reasons.append(f"the study is at milestone {steps[-1].to}, not {demands.milestone}")
     reasons += [f"{ref} has not passed" for ref in demands.passes if not state.passed(ref)]
     reasons += _too_many_tries(state, demands)
+    reasons += _not_witnessed(state, demands)
 
     for ref in basis_of(state, demands):
         if not state.passed(ref):
@@ -53,6 +59,35 @@ def _too_many_tries(state: State, demands: Demands) -> list[str]:
         return ["--tries counts the tries for a milestone, and no pass has moved one"]
     too_many = [step for step in steps if step.tries > demands.tries]
     return [f"milestone {step.to} took {step.tries} tries, more than {demands.tries}" for step in too_many]
+
+
+def _not_witnessed(state: State, demands: Demands) -> list[str]:
+    """Stops: a pass on seeds that were tried first, and one that was signed with a key of the researcher's own."""
+    key = demands.witness
+    if key is None:
+        return []
+    if demands.milestone is None and not demands.passes:
+        return ["--witness adds to a demand, so give --milestone or --require"]
+    unsigned = [ref for ref in basis_of(state, demands) if not has_signed(key, state.evidence.stages[ref])]
+    reasons = [f"{key.fingerprint} has not signed the pass of {ref}" for ref in unsigned]
+    if "not-drawn" not in demands.allow:
+        for disclosure in undrawn_passes(state, demands):
+            reasons.append(f"{disclosure.about} discloses `not-drawn` (accept that with --allow not-drawn)")
+    return reasons
+
+
+def undrawn_passes(state: State, demands: Demands) -> list[StudyDisclosure]:
+    """Discloses each demanded pass whose units the demanded witness did not draw. Earlier passes may list theirs."""
+    if demands.witness is None:
+        return []
+    demanded = [Ref(step.protocol, step.stage) for step in demanded_steps(state, demands.milestone)[-1:]]
+    demanded += filter(state.passed, demands.passes)
+    disclosures = []
+    for ref in dict.fromkeys(demanded):
+        why = why_not_drawn(demands.witness, state.evidence.stages[ref])
+        if why:
+            disclosures.append(disclose("not-drawn", ref, f"The units may have been tried first: {why}."))
+    return disclosures
 
 
 def demanded_steps(state: State, milestone: int | None) -> list[Transition]:

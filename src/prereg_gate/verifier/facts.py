@@ -98,6 +98,8 @@ class Rerun(NamedTuple):
     differences: Sequence[str] = ()
     obstacle: str = ""
     """Why some could not be made."""
+    records: Sequence[str] = ()
+    """The paths of those that agreed."""
 
 
 @dataclass(frozen=True)

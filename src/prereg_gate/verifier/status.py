@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from pydantic import Field
 
@@ -17,6 +17,11 @@ from ..protocol.stage import Ref
 from .milestones import transitions
 from .state import State
 from .waiting import waiting_for
+from .witnessing import awaits_a_signature, awaits_its_draw
+
+ASK_THE_WITNESS = "gate witness --key FILE"
+_AUDIT = "gate audit"
+Turn = Literal["researcher", "witness", "reviewer"]
 
 
 class Activity(NamedTuple):
@@ -69,6 +74,7 @@ class Status(Model):
     milestone: int | None
     violations: list[Violation]
     next: str
+    turn: Turn = Field(description="Who is to type `next`.")
 
 
 def status_of(state: State, drafts: Mapping[str, Draft], activity: Mapping[Ref, Activity]) -> Status:
@@ -76,12 +82,20 @@ def status_of(state: State, drafts: Mapping[str, Draft], activity: Mapping[Ref, 
     protocols = [_frozen_status(state, protocol, activity) for protocol in state.evidence.locked]
     protocols += [_draft_status(protocol, draft) for protocol, draft in drafts.items()]
     steps = transitions(state)
+    command = _next_command(state, protocols, drafts)
     return Status(
         protocols=protocols,
         milestone=steps[-1].to if steps else None,
         violations=state.violations,
-        next=_next_command(state, protocols, drafts),
+        next=command,
+        turn=_whose_turn(state, command),
     )
+
+
+def _whose_turn(state: State, command: str) -> Turn:
+    if command == ASK_THE_WITNESS:
+        return "witness"
+    return "reviewer" if command == _AUDIT and not state.violations else "researcher"
 
 
 def _frozen_status(state: State, protocol: str, activity: Mapping[Ref, Activity]) -> ProtocolStatus:
@@ -106,22 +120,25 @@ def _draft_status(protocol: str, draft: Draft) -> ProtocolStatus:
 def _next_command(state: State, protocols: Sequence[ProtocolStatus], drafts: Mapping[str, Draft]) -> str:
     evidence = state.evidence
     if state.violations:
-        return "gate audit"
+        return _AUDIT
     if evidence.custody.uncommitted:
         return "git add gates && git commit"
     for protocol in evidence.locked:
         if _can_be_stamped_in_time(state, protocol):
             return f"gate timestamp {protocol}"
-    for status in protocols:
-        for stage in status.stages:
-            if stage.next:
-                return stage.next
+    commands = [stage.next for status in protocols for stage in status.stages if stage.next]
+    # The researcher's own steps come first, so that one visit to the witness does for several stages.
+    for command in commands:
+        if command != ASK_THE_WITNESS:
+            return command
+    if commands or any(map(awaits_a_signature, evidence.stages.values())):
+        return ASK_THE_WITNESS
     # A freeze is for good, so it is urged only where the study leads to it.
     for protocol, draft in drafts.items():
         is_permitted = any(state.passed(stage.ref) for stage in evidence.permitters(protocol))
         if not evidence.locked or draft.is_successor or is_permitted:
             return f"gate freeze {protocol}"
-    return "gate audit" if protocols else "gate init"
+    return _AUDIT if protocols else "gate init"
 
 
 def _can_be_stamped_in_time(state: State, protocol: str) -> bool:
@@ -153,6 +170,8 @@ def stage_status(state: State, stage: StageEvidence, activity: Activity = IDLE) 
     waiting = waiting_for(state, stage)
     if waiting:
         return status("waiting", f"for {listed(waiting)}")
+    if awaits_its_draw(state, stage):
+        return status("waiting", f"for the witness to draw {listed(stage.stage.design.undrawn)}", ASK_THE_WITNESS)
     if not stage.stage.runs:
         return status("open", _where_records_go(stage), f"gate check {ref}")
     return _run_status(stage, activity)
@@ -185,7 +204,7 @@ def _run_status(stage: StageEvidence, activity: Activity) -> StageStatus:
         word = "complete"
         command = f"gate check {stage.ref}"
     else:
-        word = "open" if stage.opening else "ready"
+        word = "open" if stage.opening or stage.draw else "ready"
         command = f"gate run {stage.ref} --on slurm" if activity.on_slurm else f"gate run {stage.ref}"
     return StageStatus(
         stage=stage.ref.stage,

@@ -18,7 +18,7 @@ class Event(Model):
     """One line of the timeline."""
 
     kind: str = Field(
-        description="rehearsal, freeze, open, pass, fail, inconclusive, void, milestone, note or withdrawal."
+        description="rehearsal, freeze, draw, open, a verdict, void, milestone, witness, note or withdrawal."
     )
     protocol: str
     stage: str | None = None
@@ -35,7 +35,12 @@ def timeline(state: State) -> list[Event]:
     """Every event, by ancestry; and by the clock where one commit holds several."""
     history = state.facts.history or History()
     events = []
-    for path, event in (*_of_protocols(state), *_of_stages(state), *_of_notes_and_withdrawals(state)):
+    for path, event in (
+        *_of_protocols(state),
+        *_of_statements(state),
+        *_of_stages(state),
+        *_of_notes_and_withdrawals(state),
+    ):
         writers = state.evidence.custody.commits_that_wrote(path)
         commit = min(writers, key=lambda writer: (writer not in history.here, history.rank[writer]), default=None)
         events.append(event.model_copy(update={"commit": commit}))
@@ -59,11 +64,23 @@ def _of_protocols(state: State) -> _Recorded:
         yield locked.path, Event(kind="freeze", protocol=protocol, text=text, time=locked.lock.time)
 
 
+def _of_statements(state: State) -> _Recorded:
+    for statement in state.evidence.store.statements.here:
+        text = f"{counted(len(statement.hashes), 'file')} signed by {statement.key.fingerprint}"
+        protocol = kinds.place_of(statement.path).protocol
+        yield statement.path, Event(kind="witness", protocol=protocol, text=text, time=statement.predicate.time)
+
+
 def _of_stages(state: State) -> _Recorded:
     moves = {(step.protocol, step.stage): step for step in transitions(state)}
     for ref, stage in state.evidence.stages.items():
         subject = ref._asdict()
-        if stage.opening:
+        if stage.draw:
+            statement = stage.draw.statement
+            levels = "; ".join(f"{factor} {listed(drawn)}" for factor, drawn in stage.draw.drawn.levels.items())
+            text = f"{ref} was opened by the witness's draw of {levels}"
+            yield statement.path, Event(kind="draw", text=text, time=statement.predicate.time, **subject)
+        elif stage.opening:
             unit = stage.stage.design.unit
             text = f"{ref} was opened on {unit.name} {listed(unit.levels)}"
             yield stage.opening_path, Event(kind="open", text=text, time=stage.opening.time, **subject)

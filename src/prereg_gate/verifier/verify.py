@@ -4,8 +4,8 @@ A pass counts only if all of this holds:
 
 1. Custody: each file of evidence keeps its first content, on every branch and through every rewrite.
 2. Form: each file is what its place says, and belongs to a frozen plan.
-3. Locks: a lock tells the truth, and what it binds is as it was.
-4. Order: nothing began before its turn, or after its end.
+3. Locks: a lock tells the truth, and what it binds, or a witness signed, is as it was.
+4. Order: nothing began before its turn or its draw, or after its end.
 5. Freshness: nobody had seen results for the units, and no record predates the rules.
 6. Verdicts: the decision in each gate follows from the evidence.
 7. Tries: whatever was opened before it is accounted for.
@@ -34,6 +34,7 @@ from .rules import (
     timestamps,
     tries,
     verdicts,
+    witnesses,
 )
 from .state import State
 
@@ -58,7 +59,10 @@ RULES: tuple[Rule, ...] = (
     locks.witnessed_evidence_is_here,
     locks.protocols_would_be_admitted,
     timestamps.tokens_are_valid,
+    witnesses.statements_are_signed,
+    witnesses.signed_evidence_is_here,
     # 4. Order
+    witnesses.drawn_levels_are_the_witnesses,
     order.stages_wait_their_turn,
     order.protocols_wait_for_their_permit,
     order.withdrawals_are_final,
@@ -67,6 +71,7 @@ RULES: tuple[Rule, ...] = (
     freshness.successors_stay_in_their_pool,
     freshness.units_are_untouched,
     freshness.stages_of_a_draft_keep_apart,
+    witnesses.pools_have_enough_levels,
     repeats.values_are_new,
     freshness.rehearsals_keep_off_open_stages,
     result_files.records_come_after_the_opening,

@@ -62,6 +62,11 @@ def require_turn(state: State, stage: StageEvidence) -> None:
         message = f"{ref} has to wait until {listed(waiting)} has passed."
         raise NotNowError("earlier-stage", message, f"Run {steps} first.")
 
+    if stage.stage.design.undrawn:
+        message = f"{ref} has to wait until its witness has drawn the levels of {listed(stage.stage.design.undrawn)}."
+        remedy = "Push the study, have the witness run `gate witness --key FILE`, and pull that commit."
+        raise NotNowError("not-drawn", message, remedy)
+
     absent = state.facts.bound_files(ref.protocol).absent
     if absent:
         message = f"Bound data is not on this machine: {listed(absent)}."

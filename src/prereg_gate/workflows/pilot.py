@@ -69,11 +69,11 @@ def _recall(workspace: Workspace, ref: Ref) -> Rehearsed | None:
 def on_levels(workspace: Workspace, ref: Ref, levels: Mapping[str, Sequence[Level]]) -> Stage:
     """A stage with other levels in place of its own."""
     planned = workspace.protocol(ref.protocol).stage(ref.stage)
-    at = {name: _as_the_stage_reads(planned, name, levels[name]) for name in levels}
+    at = {name: as_the_stage_reads(planned, name, levels[name]) for name in levels}
     return workspace.protocol(ref.protocol, {ref.stage: at}).stage(ref.stage)
 
 
-def _as_the_stage_reads(stage: Stage, factor: str, levels: Sequence[Level]) -> Sequence[Level]:
+def as_the_stage_reads(stage: Stage, factor: str, levels: Sequence[Level]) -> Sequence[Level]:
     """Respells levels. `007` in a file's name is the level 7, and must touch that level."""
     if isinstance(levels, range):
         return levels

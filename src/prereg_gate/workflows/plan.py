@@ -12,10 +12,15 @@ from .workspace import Workspace
 
 
 def plan(workspace: Workspace, text: str) -> tuple[Stage, list[dict[str, Any]]]:
-    """A stage, and each of its runs with its factors, its seeds and the path of its record."""
+    """A stage, and each of its runs with its factors, its seeds and the path of its record.
+
+    There are no runs while levels are still to be drawn.
+    """
     ref = workspace.ref(text)
     stage = workspace.protocol(ref.protocol).stage(ref.stage)
-    runs = []
+    runs: list[dict[str, Any]] = []
+    if stage.design.undrawn:
+        return stage, runs
     for run, factors in enumerate(stage.plan):
         runs.append({"factors": factors, "seeds": stage.seeds_of(factors), "record": _record_path(stage, run, factors)})
     return stage, runs

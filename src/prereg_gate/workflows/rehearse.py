@@ -36,7 +36,7 @@ def rehearse(workspace: Workspace, text: str, at: Sequence[str], files: Sequence
     ref = workspace.ref(text)
     protocol = workspace.protocol(ref.protocol)
     planned = protocol.stage(ref.stage)
-    levels = _parse_levels(planned, at)
+    levels = parse_levels(planned, at)
     earlier = pilot.earlier_results(workspace, planned)
     if files:
         stage, columns, rows = pilot.from_files(workspace, planned, files, levels)
@@ -58,7 +58,7 @@ def rehearse(workspace: Workspace, text: str, at: Sequence[str], files: Sequence
     return result
 
 
-def _parse_levels(stage: Stage, options: Sequence[str]) -> dict[str, Sequence[Level]]:
+def parse_levels(stage: Stage, options: Sequence[str]) -> dict[str, Sequence[Level]]:
     """Reads each `--at FACTOR=LEVELS`."""
     levels = {}
     for option in options:
@@ -83,6 +83,10 @@ def _require_something_to_run(stage: Stage, levels: Mapping[str, Sequence[Level]
     if not levels:
         remedy = f"Give them as in `--at {stage.design.unit.name}=0..2`."
         raise InvalidError("usage", "A rehearsal needs development levels.", remedy)
+    for draw in stage.design.draws:
+        if draw.factor not in levels:
+            message = f"A witness draws the levels of {draw.factor}, so a rehearsal needs its own."
+            raise InvalidError("usage", message, f"Give them as in `--at {draw.factor}=0..2`.")
 
 
 def _selected(stage: Stage, earlier: Mapping[Ref, Result]) -> dict[str, Any]:

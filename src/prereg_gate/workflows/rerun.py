@@ -89,14 +89,15 @@ def _rerun_stage(workspace: Workspace, state: State, stage: StageEvidence, runs:
     if not differences and len(metrics) == stage.stage.plan.size:
         obstacle = _other_verdict(stage, readers, metrics)
     tolerance = max(stage.stage.runner.rerun_tolerance, NOISE)
-    return Rerun(tolerance, len(metrics) - len(differences), list(differences.values()), obstacle)
+    agreed = [kinds.record_path(stage.stage, run) for run in sorted(metrics.keys() - differences.keys())]
+    return Rerun(tolerance, len(agreed), list(differences.values()), obstacle, agreed)
 
 
 def _run_again(
     snapshots: Snapshots, stage: StageEvidence, readers: Sequence[StageEvidence], runs: list[int], scratch: Path
 ) -> tuple[Metrics, dict[int, str]]:
     """Returns each run's new metrics, and how each record that came out otherwise differs."""
-    _require_bound_data(snapshots)
+    require_bound_data(snapshots)
     launcher = Launcher(stage.stage, snapshots, stage.parameters)
     launcher.prepare()
     with progress(f"Running {stage.ref} again", len(runs)) as advance:
@@ -112,7 +113,7 @@ def _run_again(
     return metrics, differences
 
 
-def _require_bound_data(snapshots: Snapshots) -> None:
+def require_bound_data(snapshots: Snapshots) -> None:
     """Bound files that git does not hold are read in the work tree, where a closed protocol has set them free."""
     code = snapshots.code
     lacking = []

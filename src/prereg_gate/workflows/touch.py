@@ -22,7 +22,7 @@ def touch(workspace: Workspace, protocol: Protocol, stage: Stage) -> None:
     """Records a stage's development levels. Stops: a look that a later freeze could call untouched."""
     with workspace.writing():
         state = workspace.state(Reach(protocol.id))
-        _refuse_claimed(workspace, state, protocol, SeenUnits.of_stage(stage))
+        refuse_claimed(workspace, state, protocol, SeenUnits.of_stage(stage))
         run_files = hashes_of_run_files(workspace.study, protocol)
         rehearsal = Rehearsal(
             format=kinds.REHEARSAL.format,
@@ -43,7 +43,7 @@ def touch(workspace: Workspace, protocol: Protocol, stage: Stage) -> None:
         workspace.record(workspace.propose(state, {path: rehearsal}), f"rehearse {stage.ref}")
 
 
-def _refuse_claimed(workspace: Workspace, state: State, rehearsed: Protocol, units: SeenUnits) -> None:
+def refuse_claimed(workspace: Workspace, state: State, rehearsed: Protocol, units: SeenUnits) -> None:
     """Saves the author from spending units that a stage, frozen or not, still counts on."""
     for protocol in _protocols(workspace, state):
         for stage in protocol.stages.values():

@@ -142,9 +142,10 @@ class Workspace:
 
     @cached_property
     def locks(self) -> EvidenceStore:
-        """The work tree's locks."""
+        """The work tree's locks, and the statements that draw their levels."""
         files = self.study.evidence(depth=2)
-        return EvidenceStore({path: data for path, data in files.items() if kinds.place_of(path).kind is kinds.LOCK})
+        wanted = (kinds.LOCK, kinds.STATEMENT)
+        return EvidenceStore({path: data for path, data in files.items() if kinds.place_of(path).kind in wanted})
 
     def protocol(self, name: str, at: RehearsalLevels | None = None) -> Protocol:
         """A draft, or a frozen protocol whose file is as it was. `at` puts other levels in place of a stage's own."""

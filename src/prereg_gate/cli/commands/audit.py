@@ -7,7 +7,7 @@ import click
 from ...codes import ALLOWABLE
 from ..ci_outputs import CiOutputs, ci_options
 from ..group import Reply, command, workspace
-from ..options import complete_stage
+from ..options import complete_stage, rerun_option, since_option
 
 
 @command("audit")
@@ -27,16 +27,20 @@ from ..options import complete_stage
     help=f"Accept a disclosure in a demand: {', '.join(ALLOWABLE)}; with --rerun, also imported.",
 )
 @click.option("--tries", type=click.IntRange(1), metavar="N", help="Demand that no milestone took more than N tries.")
-@click.option("--since", metavar="REV", help="All the evidence that REV held must still be here, unchanged.")
-@click.option("--rerun", metavar="N|all", help="Run the study's code again for N records drawn at random, and compare.")
+@click.option("--witness", metavar="KEY.pub", help="Demand that this key signed the passes, and drew the units.")
+@click.option("--no-history", is_flag=True, help="Examine only the files, as those of an archive without git.")
+@since_option
+@rerun_option
 @ci_options
 def audit_command(
     milestone: int | None,
     require: tuple[str, ...],
     allow: tuple[str, ...],
     tries: int | None,
+    witness: str | None,
+    no_history: bool,
     since: str | None,
-    rerun: str | None,
+    rerun: int | None,
     ci_outputs: CiOutputs,
 ) -> Reply:
     """Verify the whole study and its history.
@@ -47,7 +51,14 @@ def audit_command(
     from ...report.audit import audit_report
     from ...workflows.audit import AuditOptions, audit
 
-    options = AuditOptions(milestone, require, allow, since, _rerun_count(rerun), tries)
+    key = None
+    if witness is not None:
+        from pathlib import Path
+
+        from ...repo.key_files import load_public_key
+
+        key = load_public_key(Path(witness))
+    options = AuditOptions(milestone, require, allow, since, rerun, tries, key, no_history)
     findings, _ = audit(workspace(), options)
     ci_outputs.write(findings)
     data = dict(findings)
@@ -59,14 +70,3 @@ def audit_command(
         data["error"] = error.as_json()
         exit_code = error.exit_code
     return Reply(data, audit_report(findings), exit_code)
-
-
-def _rerun_count(option: str | None) -> int | None:
-    """Reads `--rerun` as a number of records. None stands for all of them."""
-    if option is None:
-        return 0
-    if option == "all":
-        return None
-    if not option.isdecimal() or int(option) == 0:
-        raise click.BadParameter("give a number of records, or `all`.", param_hint="--rerun")
-    return int(option)

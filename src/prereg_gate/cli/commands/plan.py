@@ -11,7 +11,11 @@ from ..options import stage_argument
 def plan_command(stage: str) -> Reply:
     """List each run with its factors, seeds and file name."""
     from ...report.planning import run_list
+    from ...report.witness import still_to_draw
     from ...workflows.plan import plan
 
     planned_stage, runs = plan(workspace(), stage)
-    return Reply({**planned_stage.ref._asdict(), "runs": runs}, run_list(runs))
+    design = planned_stage.design
+    to_draw = {draw.factor: draw.size for draw in design.draws if draw.factor in design.undrawn}
+    data = {**planned_stage.ref._asdict(), "runs": runs, "to_draw": to_draw}
+    return Reply(data, still_to_draw(planned_stage) if to_draw else run_list(runs))

@@ -20,6 +20,11 @@ def files_keep_their_first_content(facts: Facts) -> Iterator[Finding]:
     history = facts.history
     if history is None:
         yield Gap("that no evidence was changed, removed or made twice, since there is no history")
+        # Stops: handing in a folder from which a failure was deleted, as if it were as good as a clone.
+        begun = [ref for ref, stage in facts.evidence.stages.items() if stage.first_act]
+        subjects: Sequence[object] = begun or [None]
+        for subject in subjects:
+            yield disclose("no-history", subject, "Only the files were examined. Evidence may have been left out.")
         return
     yield Gap(f"history rewritten in every copy {f'before {history.since[:12]}' if history.since else '(see --since)'}")
 

@@ -48,6 +48,9 @@ def units_are_untouched(facts: Facts) -> Iterator[Finding]:
 
         # Another study is not bound to wait for this one, so once a stage has begun, it can only be disclosed.
         refuting = _refuting(stage, own if stage.first_act else own + foreign)
+        # Nobody chooses drawn levels, so to have touched one before the draw is no false claim.
+        if stage.stage.design.draw_of(stage.stage.design.unit.name):
+            refuting = []
         if refuting:
             message = f"{ref} claims untouched units, but it has {describe(refuting)}."
             is_draft = stage.locked.path in evidence.proposed

@@ -1,0 +1,162 @@
+"""`gate replicate`: a reviewer's own try of a frozen stage, on levels that its authors could not choose."""
+
+from __future__ import annotations
+
+import secrets
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+
+from ..engine.accounting import with_rows
+from ..engine.judge import judge
+from ..engine.result import Disclosure, Result, RowCounts
+from ..errors import InvalidError, NotNowError, counted, listed
+from ..evidence.drawing import planned_touches, seeds_to_avoid, shuffled, untouched_levels
+from ..evidence.ledger import Touch, describe
+from ..evidence.stages import StageEvidence
+from ..execution.launcher import Launcher
+from ..execution.pool import run_unrecorded
+from ..execution.snapshots import Snapshots
+from ..language.nodes import Level
+from ..protocol.draws import DEFAULT_POOL, Draw
+from ..protocol.freshness import SeenUnits
+from ..protocol.stage import Stage
+from ..records.stage_arrays import StageArrays
+from ..repo.facts import Reach
+from ..report.progress import progress, warn
+from ..verifier.state import State
+from ..verifier.waiting import frozen_stage
+from .frozen import code_of
+from .pilot import as_the_stage_reads
+from .rehearse import parse_levels
+from .rerun import require_bound_data
+from .touch import refuse_claimed
+from .workspace import Workspace
+
+_SEED_LIMITS = (2**31, 2**32, 2**63, 2**64)
+"""The bounds that libraries put on a seed."""
+
+
+def replicate(
+    workspace: Workspace, text: str, units: int | None, at: Sequence[str], jobs: int | None
+) -> tuple[Result, Mapping[str, Sequence[Level]]]:
+    """Runs the frozen code on fresh levels, and judges by the frozen rules. Returns the result and the new levels."""
+    ref = workspace.ref(text)
+    state = workspace.settled_state(Reach(ref.protocol), may_write=False)
+    original = frozen_stage(state, ref)
+    _require_replicable(original)
+    levels = _levels(state, original, units, at)
+    stage = state.evidence.store.on_levels(original.locked, ref.stage, levels)
+    # Stops: an unrecorded look at the units of a stage that is still to be judged.
+    refuse_claimed(workspace, state, original.locked.protocol, SeenUnits.of_stage(stage))
+
+    metrics, lost_code = _run(workspace, state, original, stage, jobs)
+    columns = StageArrays.of_runs(stage, metrics, "run {}".format).columns()
+    earlier = {name: evidence.result for name, evidence in original.earlier.items() if evidence.result}
+    result = judge(stage, columns, earlier, original.locked.criticals)
+    result = with_rows(result, stage, RowCounts.all_judged(len(metrics)))
+    disclosures = [*result.disclosures, *_disclosures(state, original, stage, lost_code)]
+    return result.model_copy(update={"disclosures": disclosures}), levels
+
+
+def _require_replicable(stage: StageEvidence) -> None:
+    if not stage.stage.runs:
+        remedy = "Ask the authors for their pipeline."
+        if stage.maker.stage.runs:
+            remedy = f"Run `gate replicate {stage.maker.ref}`."
+        raise InvalidError("imported", f"{stage.ref} has no `run`, so there is nothing to start.", remedy)
+    if not stage.judged:
+        message = f"{stage.ref} has no verdict, so there is nothing to replicate."
+        raise NotNowError("not-judged", message, "`gate status` shows what is left to do.")
+
+
+def _levels(state: State, original: StageEvidence, units: int | None, at: Sequence[str]) -> dict[str, Sequence[Level]]:
+    """The levels that take the place of the stage's own: those of `--at`, and fresh units unless that gives them."""
+    stage = original.stage
+    unit = stage.design.unit
+    levels = {name: as_the_stage_reads(stage, name, given) for name, given in parse_levels(stage, at).items()}
+    if unit.name not in levels:
+        levels[unit.name] = _fresh_units(state, original, units or len(unit))
+    elif units:
+        raise InvalidError("usage", f"`--units` and `--at {unit.name}=` both choose the units.", "Give one of them.")
+    return levels
+
+
+def _fresh_units(state: State, original: StageEvidence, count: int) -> list[Level]:
+    """Draws units with the caller's randomness, from those that no rehearsal or stage of the study has."""
+    stage = original.stage
+    unit = stage.design.unit
+    choose = f"Choose them, as in `--at {unit.name}=A,B,C`."
+    planned = stage.design.draw_of(unit.name)
+    if planned is None and any(type(level) is not int for level in unit.levels):
+        raise InvalidError("usage", f"The levels of {unit.name} are not whole numbers, so none can be drawn.", choose)
+    draw = Draw(unit.name, count, planned.pool if planned else DEFAULT_POOL)
+
+    ledger = state.evidence.ledger
+    touches = [*ledger.touches, *(touch for locked in ledger.locks for touch in planned_touches(locked))]
+    is_untouched = untouched_levels(ledger, original.locked, stage, draw, touches)
+    levels: list[Level] = []
+    if count <= is_untouched.sum():
+        candidates = shuffled(draw.pool, is_untouched, secrets.randbelow)
+        levels = list(islice(filter(_has_new_seeds(stage, touches), candidates), count))
+    if len(levels) < count:
+        message = f"There are not {counted(count, 'level')} of {unit.name} whose seeds are all new and valid."
+        raise InvalidError("no-draw", message, f"Ask for fewer with `--units`. Or: {choose}")
+    return sorted(levels, key=lambda level: (isinstance(level, str), level))
+
+
+def _has_new_seeds(stage: Stage, touches: Sequence[Touch]) -> Callable[[Level], bool]:
+    """Returns a test of one level after another. Stops: a formula that leads fresh levels back to the old seeds."""
+    unit = stage.design.unit.name
+    formulas = [seed for seed in stage.seeds.values() if seed.uses(unit)]
+    taken = seeds_to_avoid(touches)
+    # The runner is only known to take seeds of the size that it has had.
+    limit = next(limit for limit in _SEED_LIMITS if max(stage.unit_seeds, default=0) < limit)
+
+    def test(level: Level) -> bool:
+        seeds = {value for formula in formulas for value in formula.on(unit, [level])}
+        if formulas and (not seeds or min(seeds) < 0 or max(seeds) >= limit or not taken.isdisjoint(seeds)):
+            return False
+        taken.update(seeds)
+        return True
+
+    return test
+
+
+def _run(
+    workspace: Workspace, state: State, original: StageEvidence, stage: Stage, jobs: int | None
+) -> tuple[Mapping[int, Mapping[str, object]], list[str]]:
+    """Returns each run's metrics, and the files that could not be had as they were frozen."""
+    runs = range(stage.plan.size)
+    warn(f"`replicate` will now run this study's own code, with your rights, for {counted(len(runs), 'record')}.")
+    code = code_of(workspace, state, original.locked)
+    # The snapshots are made anew in here, so nothing that lay in `.git` is trusted, and nothing is left there.
+    with (
+        tempfile.TemporaryDirectory(prefix="gate-replicate-", ignore_cleanup_errors=True) as scratch,
+        Snapshots(workspace.git, code, Path(scratch)) as snapshots,
+    ):
+        require_bound_data(snapshots)
+        launcher = Launcher(stage, snapshots, original.parameters)
+        launcher.prepare()
+        with progress(f"Replicating {stage.ref}", len(runs)) as advance:
+            metrics, failures = run_unrecorded(launcher, runs, Path(tempfile.mkdtemp(dir=scratch)), jobs, advance)
+        if failures:
+            remedy = (
+                f"Install what the runner needs. If it takes only some levels, give `--at {stage.design.unit.name}=`."
+            )
+            raise NotNowError("run-failed", failures[0].describe(launcher, name_log=False), remedy)
+        return metrics, list(snapshots.code_changed())
+
+
+def _disclosures(state: State, original: StageEvidence, stage: Stage, lost_code: Sequence[str]) -> list[Disclosure]:
+    disclosures = []
+    ledger = state.evidence.ledger
+    overlaps = ledger.overlaps_with(original.locked, stage, ledger.touches)
+    if overlaps:
+        message = f"These units had been looked at before: {describe(overlaps)}."
+        disclosures.append(Disclosure(code="second-look", message=message))
+    if lost_code:
+        message = f"Files differed from the freeze: {listed(lost_code, len(lost_code))}."
+        disclosures.append(Disclosure(code="code-changed", message=message))
+    return disclosures
