@@ -10,6 +10,7 @@ from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+from asn1crypto import core, tsp
 from builder import ENVIRONMENT, IMPORTED, RUN, RUNNER, TABLE, Lab, disclosed
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -106,6 +107,7 @@ class Authority(HTTPServer):
     def __init__(self, folder):
         folder.mkdir()
         self.folder, self.up, self.queries = folder, True, []
+        self.status = 200
         self.key = ec.generate_private_key(ec.SECP256R1())
         self.root = certificate("Test root", self.key, "Test root", self.key, 86400)
         self.renew(86400)
@@ -118,11 +120,31 @@ class Authority(HTTPServer):
 
     def renew(self, seconds):
         key = ec.generate_private_key(ec.SECP256R1())
-        (self.folder / "tsa.pem").write_bytes(certificate("Test signer", key, "Test root", self.key, seconds))
+        (self.folder / "tsa.pem").write_bytes(
+            certificate("Test signer of timestamps", key, "Test root", self.key, seconds)
+        )
         pem = key.private_bytes(
             serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
         )
         (self.folder / "tsa.key").write_bytes(pem)
+
+    def leaf_first(self):
+        """Sends the root too, after the signer's certificate, where DER's order would have it before."""
+        (self.folder / "chain.pem").write_bytes(self.root)
+        with (self.folder / "tsa.cnf").open("a") as settings:
+            settings.write("certs = chain.pem\n")
+        reply = self.reply
+
+        def unsorted(query):
+            answer = reply(query)
+            sent = [
+                each.dump() for each in tsp.TimeStampResp.load(answer)["time_stamp_token"]["content"]["certificates"]
+            ]
+            leaf_first = sorted(sent, key=lambda certificate: b"Test signer" not in certificate)
+            assert leaf_first != sorted(sent)
+            return answer.replace(b"".join(sent), b"".join(leaf_first))
+
+        self.reply = unsorted
 
     def reply(self, query):
         self.queries.append(query)
@@ -135,7 +157,9 @@ class Answer(BaseHTTPRequestHandler):
     def do_POST(self):
         query = self.rfile.read(int(self.headers["Content-Length"]))
         body = self.server.reply(query) if self.server.up else b""
-        self.send_response(200 if self.server.up else 503)
+        self.send_response(self.server.status if self.server.up else 503)
+        if 300 <= self.server.status < 400:
+            self.send_header("Location", "/moved")
         self.end_headers()
         self.wfile.write(body)
 
@@ -210,6 +234,39 @@ def test_a_token_for_another_file(lab, authority, garbage):
     token = json.loads(next((lab / "gates/a/timestamps").iterdir()).read_text()) | {"of": "gates/a/pilot.json"}
     token |= {"token": base64.b64encode(b"\x30\x03abc").decode()} if garbage else {}
     assert lab.save({"gates/a/timestamps/0123.json": json.dumps(token)}).violations() == {"false-timestamp"}
+
+
+def test_a_chain_that_comes_leaf_first(lab, authority):
+    authority.leaf_first()
+    stamped(lab, authority).gate("check", "pilot")
+    assert len(lab.gate("audit")["timestamps"]) == 2
+
+
+def rejection(failure):
+    status = tsp.PKIStatusInfo({"status": "rejection", "fail_info": {failure}}).dump()
+    return core.Sequence(contents=status).dump()
+
+
+@pytest.mark.parametrize(
+    ("status", "answer", "words"),
+    [
+        (404, b"", "gave HTTP error 404"),
+        (301, b"", "redirects to /moved"),
+        (200, b"<html>Welcome</html>", "no timestamp"),
+        (200, rejection("bad_alg"), "did not grant the request (bad_alg)"),
+    ],
+)
+def test_a_dead_address_is_not_frozen(lab, authority, status, answer, words):
+    authority.status, authority.reply = status, lambda _: answer
+    error = lab.draft(authority.line + IMPORTED, files={"root.pem": authority.root}).gate("freeze", status=2)["error"]
+    assert error["code"] == "invalid-authority" and words in error["message"] and not (lab / "gates").exists()
+
+
+@pytest.mark.parametrize(("status", "answer"), [(429, b""), (200, rejection("system_failure"))])
+def test_a_passing_failure_stops_no_freeze(lab, authority, status, answer):
+    authority.status, authority.reply = status, lambda _: answer
+    lab.draft(authority.line + IMPORTED, files={"root.pem": authority.root})
+    assert "gate timestamp a" in lab.text("freeze")
 
 
 def test_a_root_that_is_no_certificate_is_found_before_the_freeze(lab, authority):
