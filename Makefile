@@ -13,6 +13,7 @@ test: .venv/test
 
 test-slurm: .venv/test
 	tests/slurm/cluster $(BIN)/python -m pytest -q tests/slurm
+	tests/slurm/cluster --accounting $(BIN)/python -m pytest -q tests/slurm
 
 lint: .venv/lint
 	$(BIN)/ruff check .

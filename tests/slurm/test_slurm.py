@@ -4,47 +4,13 @@ import os
 import shutil
 import signal
 import subprocess
-import time
 
 import pytest
-from builder import GATE, RUN, disclosed, wait_for
-from probe import Probe, attempts, records
+from builder import GATE, RUN, disclosed
+from probe import attempts, records
+from queueing import ON_SLURM, PAUSED, SUBMIT, drain, queue, resume, slurm
 
-ON_SLURM = ("run", "pilot", "--on", "slurm")
-SUBMIT = (*ON_SLURM, "--no-wait")
-PAUSED = (*SUBMIT, "--partition", "paused")
 ONE = RUN.replace('seed = "1..2" }', "seed = [1] }\nattempts = 1")
-
-
-@pytest.fixture
-def probe(tmp_path):
-    made = Probe(tmp_path / "probe")
-    yield made
-    made.release()
-
-
-@pytest.fixture(autouse=True)
-def empty_queue():
-    yield
-    slurm("scancel", "--me")
-    drain()
-
-
-def slurm(*words):
-    return subprocess.run(words, check=True, capture_output=True, text=True).stdout.strip()
-
-
-def queue(field="%i"):
-    return slurm("squeue", "--noheader", "--array", f"--format={field}").split()
-
-
-def drain():
-    wait_for(lambda: time.sleep(0.2) or not queue(), seconds=120)
-
-
-def resume():
-    for job in set(queue("%F")):
-        slurm("scontrol", "update", f"job={job}", "partition=main")
 
 
 def pilot(lab, **variables):
@@ -151,6 +117,32 @@ def test_a_preempted_job_is_not_requeued(lab, probe):
     lab.gate("withdraw", "--reason=x")
     assert probe.starts() == [1]
     assert attempts(lab) == [("interrupted", "interrupted by Slurm: preemption")]
+
+
+@pytest.mark.parametrize(("graceful", "own_array"), [(False, False), (True, False), (False, True)])
+def test_a_step_preempted_with_a_grace_time_costs_no_attempt(lab, probe, graceful, own_array):
+    protocol = ONE.replace('run = ["{python}"', 'run = ["srun", "{python}"')
+    assert protocol != ONE
+    lab.freeze(protocol)
+    hook = probe.hook(hold=[1], graceful=graceful)
+    if own_array:
+        lab.gate("open", "pilot")
+        options = ("--partition=grace", "--cpus-per-task=2", f"--chdir={lab.path}", "--output=/dev/null")
+        slurm("env", f"HOOK={hook}", "sbatch", *options, f"--wrap=exec {GATE} run pilot --only 0")
+    else:
+        lab.gate(*SUBMIT, "--partition", "grace", "--cpus", "2", HOOK=hook)
+    probe.wait_for(1)
+    slurm("sbatch", "--partition=urgent", "--output=/dev/null", "--wrap=true")
+    drain()
+    lab.gate("withdraw", "--reason=x")
+    assert not records(lab)
+    assert attempts(lab) == [("interrupted", "interrupted by Slurm: preemption")]
+
+
+def test_the_table_of_sbatch_options_overrules_variables(frozen):
+    (frozen / ".git/gate/slurm.toml").write_text('[sbatch]\ntime = 7\nmem-per-cpu = "20M"\n')
+    frozen.gate(*SUBMIT, SBATCH_TIMELIMIT="9", SBATCH_MEM_PER_NODE="10M", SBATCH_PARTITION="paused")
+    assert queue("%P,%l,%m") == ["paused,7:00,20M"] * 2
 
 
 def test_a_time_limit_is_an_interruption(lab, probe):

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable
 
 from ..environment import CALLER_ENVIRONMENT
 from ..errors import NotNowError, counted
@@ -19,9 +20,16 @@ _GATE = (sys.executable, "-P", "-c", "from prereg_gate.cli import main; main()")
 
 
 class Submission:
-    """The job arrays that one `gate run --on slurm` submits."""
+    """The job arrays that one `gate run --on slurm` submits.
 
-    def __init__(self, maker: Maker, cluster: slurm.Cluster, resources: Resources, keep_going: bool) -> None:
+    Slurm counts each task against a limit such as MaxSubmitJobs, and refuses a whole array that does not fit. The
+    limit may be that of a user, an account, a partition or a QOS, and others may share it. So the room is not worked
+    out but found by trying: an array that is refused is halved.
+    """
+
+    def __init__(
+        self, maker: Maker, runs: Iterable[int], cluster: slurm.Cluster, resources: Resources, keep_going: bool
+    ) -> None:
         self.maker = maker
         self.cluster = cluster
         self.resources = resources
@@ -32,40 +40,64 @@ class Submission:
         """The ids of the arrays that Slurm has taken."""
         self.submitted = 0
         """The number of runs in those arrays."""
+        self.unsubmitted = deque(runs)
+        """The runs that Slurm has not taken yet."""
+        self.limit = ""
+        """The reason code of the limit that last kept an array out."""
+        self._array_size = cluster.array_limit
 
-    def submit(self, runs: Sequence[int]) -> None:
-        """Submits those of `runs` that are due, in as many arrays as the cluster's limit makes necessary."""
-        waiting = iter(runs)
-        while tickets := self._issue_tickets(waiting):
-            self._submit_array(tickets)
+    def submit(self, is_under_way: bool) -> None:
+        """Submits as many runs as Slurm has room for. `is_under_way` says whether earlier jobs are still live."""
+        was_refused = False
+        while tickets := self._issue_tickets():
+            try:
+                self._submit_array(tickets)
+            except slurm.NoRoomError as error:
+                self.limit = str(error)
+                self._take_back(tickets)
+                # Under `jobs` the arrays take turns, so a smaller one would hold back the runs that follow it.
+                smallest = (self.resources.jobs or 1) if is_under_way else 1
+                if len(tickets) <= smallest:
+                    return
+                self._array_size = max(smallest, len(tickets) // 2)
+                was_refused = True
+                continue
+            is_under_way = True
+            if not was_refused:
+                self._array_size *= 2
+            self._array_size = min(max(self._array_size, self.resources.jobs or 1), self.cluster.array_limit)
 
-    def _issue_tickets(self, waiting: Iterator[int]) -> list[Ticket]:
-        """Takes runs from `waiting` until one array is full, and gives a ticket to each that is due."""
+    def _issue_tickets(self) -> list[Ticket]:
+        """Takes unsubmitted runs until one array is full, and gives a ticket to each that is due."""
         job_name = f"{self.name}-{len(self.arrays)}"
         spool = self.maker.spool
         tickets: list[Ticket] = []
-        for run in waiting:
+        while self.unsubmitted and len(tickets) < self._array_size:
+            run = self.unsubmitted.popleft()
             with spool.claim(run, patience=0) as claimed:
                 if not claimed or not self.maker.is_due(run):
                     continue
                 ticket = spool.tickets.issue(run, job_name, len(tickets), self.cluster.name)
             if ticket:
                 tickets.append(ticket)
-            if len(tickets) == self.cluster.array_limit:
-                break
         return tickets
+
+    def _take_back(self, tickets: list[Ticket]) -> None:
+        """Frees the runs of an array that Slurm did not take. If its job exists all the same, it now runs nothing."""
+        for ticket in reversed(tickets):
+            ticket.revoke()
+            self.unsubmitted.appendleft(ticket.run)
 
     def _submit_array(self, tickets: list[Ticket]) -> None:
         self.maker.spool.logs.mkdir(parents=True, exist_ok=True)
         try:
             array_id = slurm.submit(self._script(tickets), self._options(tickets), self._environment())
         except slurm.SubmissionError as error:
-            for ticket in tickets:  # if the job exists all the same, it now runs nothing
-                ticket.revoke()
+            self._take_back(tickets)
             raise NotNowError(
                 "slurm-refused",
                 f"Slurm took {counted(self.submitted, 'run')}, then said: {error}",
-                "Change the resources, or wait for room in the queue. The same command then submits the rest.",
+                "Change the resources, or try again later. The same command then submits the rest.",
             ) from None
         self.arrays.append(array_id)
         self.submitted += len(tickets)

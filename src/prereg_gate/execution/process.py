@@ -18,6 +18,7 @@ from ..records.documents import parse_json
 
 GRACE = 3.0  # seconds between asking a run to stop and killing it
 ECHO = 0.3  # seconds in which a signal that reached a run may yet reach `gate`
+BRIEF = 1.0  # seconds within which a run can succeed without a question to the scheduler
 LINGER = 1.0  # seconds for which a run's own children may outlast it
 MAX_OUTPUT = 1_000_000  # bytes of metrics
 MAX_DEPTH = 50  # levels of nesting in a run's metrics, so that every later reader can take the record
@@ -41,13 +42,13 @@ class RunError(Exception):
 class Children:
     """The processes that are running, so that all can be stopped."""
 
-    def __init__(self) -> None:
+    def __init__(self, notice: Callable[[], str | None]) -> None:
         self.running: set[subprocess.Popen[bytes]] = set()
         self.stopping = threading.Event()
         """Set once `gate` has been told to stop."""
         self.scheduled = False
         """Whether this may be a scheduler's job. A scheduler signals the run and `gate` together, in either order."""
-        self.notice: Callable[[], str | None] = lambda: None
+        self.notice = notice
         """Returns the scheduler's reason for stopping the job, once it has given one."""
 
     def stop(self) -> None:
@@ -66,6 +67,7 @@ class Children:
         self, words: list[str], folder: Path, environment: Mapping[str, str], log: Path, timeout: float | None
     ) -> None:
         """Runs a command to its end, with its output in `log`. Raises RunError unless it succeeds undisturbed."""
+        began = time.monotonic()
         process = _start(words, folder, environment, log)
         timed_out = threading.Event()
 
@@ -84,7 +86,7 @@ class Children:
         _end_group(process)
         self.running.discard(process)
 
-        self._raise_if_stopped(status)
+        self._raise_if_stopped(status, time.monotonic() - began)
         if status == 0:
             return
         if timed_out.is_set():
@@ -93,11 +95,13 @@ class Children:
             raise RunError(f"killed by signal {-status}")
         raise RunError(f"exit status {status}")
 
-    def _raise_if_stopped(self, status: int) -> None:
+    def _raise_if_stopped(self, status: int, seconds: float) -> None:
         """Raises if the run was stopped from outside, even on status 0: it may have written a half-trained result."""
         signal_may_follow = self.scheduled or status in (-signal.SIGTERM, 128 + signal.SIGTERM)
         stopped = self.stopping.wait(ECHO if signal_may_follow else 0)
-        reason = self.notice()
+        # Thousands of brief runs in one allocation must not each put a question to the scheduler.
+        is_worth_asking = self.scheduled or status != 0 or seconds > BRIEF
+        reason = self.notice() if is_worth_asking else None
         if reason or stopped:
             raise RunError(reason or "interrupted", interrupted=True)
 

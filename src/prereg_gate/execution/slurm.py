@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 import subprocess
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from ..environment import CALLER_ENVIRONMENT
 from ..errors import NotNowError
+from .process import last_lines
 
 PATIENCE = 90  # seconds to wait for the answer to a question
 # Any other state counts as under way, so one that a later Slurm adds cannot make a run start twice.
@@ -24,6 +26,9 @@ _FINAL_STATES = {
     "TIMEOUT",
 }
 _NOTICE = re.compile(r"\*\*\* JOB \S+ ON \S+ CANCELLED AT \S+(?: DUE TO (TIME LIMIT|PREEMPTION|NODE FAILURE))?")
+# Slurm's reason codes for the limits on submitted jobs, such as AssocMaxSubmitJobLimit and QOSGrpSubmitJobsLimit.
+# sbatch exits 1 for every refusal, so the code that it prints is the only sign of which limit was met.
+_SUBMIT_LIMIT = re.compile(r"\b\w*(?:Max|Grp)SubmitJob\w*")
 
 
 class UnreachableError(NotNowError):
@@ -37,6 +42,10 @@ class UnreachableError(NotNowError):
 
 class SubmissionError(Exception):
     """`sbatch` gave no job id. The job may exist all the same, if only the answer was lost."""
+
+
+class NoRoomError(Exception):
+    """A limit on submitted jobs made Slurm refuse a whole array. Holds the limit's reason code."""
 
 
 class Cluster(NamedTuple):
@@ -74,6 +83,9 @@ def submit(script: str, options: Sequence[str], environment: Mapping[str, str]) 
         raise SubmissionError(f"`sbatch` could not start: {error.strerror}.") from None
     # The answer is "<id>" or "<id>;<cluster>". A site's wrapper may print other lines around it.
     job_id = re.search(r"^(\d+)(;\S+)?$", answer.stdout, re.MULTILINE)
+    limit = _SUBMIT_LIMIT.search(answer.stderr)
+    if answer.returncode and limit:
+        raise NoRoomError(limit[0])
     if answer.returncode or not job_id:
         raise SubmissionError(answer.stderr.strip() or answer.stdout.strip())
     return job_id[1]
@@ -98,21 +110,47 @@ def live_tasks(job_names: Iterable[str]) -> dict[tuple[str, int | None], str]:
     return tasks
 
 
+def has_own_jobs() -> bool:
+    """Whether this user has any job in the queue."""
+    return bool(_ask("squeue", "--all", "--me", "--noheader", "--format=%i").strip())
+
+
 def cancel_pending(job_name: str) -> None:
     """Cancels the tasks of this job that have not started."""
     _ask("scancel", "--state=PENDING", f"--name={job_name}")
 
 
-def notice(log: str) -> str | None:
-    """Returns why Slurm is stopping a job, or None if it is not.
+def stop_reason(job_log: Path | None = None) -> str | None:
+    """Returns why Slurm is stopping the job that this process is in. Returns None if it is not, or there is no job.
 
-    Slurm writes that to the job's log before it signals any process, and tells the job in no other way.
+    Slurm writes that to the job's log before it signals the batch script.
     """
-    match = _NOTICE.search(log)
-    if not match:
-        return None
-    cause = match[1] or "cancelled"
-    return f"interrupted by Slurm: {cause.lower()}"
+    notice = _NOTICE.search(last_lines(job_log, 50)) if job_log else None
+    if notice:
+        cause = notice[1] or "cancelled"
+        return f"interrupted by Slurm: {cause.lower()}"
+    return "interrupted by Slurm: preemption" if _is_preempted() else None
+
+
+def _is_preempted() -> bool:
+    """Whether the job that this process is in has been chosen for preemption.
+
+    Under a GraceTime (slurm.conf(5)), Slurm at first signals only the steps that `srun` started, and writes nothing to
+    the job's log. The run then seems to fail, or to finish early, and only the controller can say why.
+    """
+    job_id = CALLER_ENVIRONMENT.get("SLURM_JOB_ID")
+    if not job_id:
+        return False
+    try:
+        listing = _ask("squeue", "--noheader", "--states=all", f"--jobs={job_id}", "--Format=JobID,PreemptTime")
+    except UnreachableError:
+        return False
+    for line in listing.splitlines():
+        # One task has the id of the whole array, and for that id all the tasks are listed.
+        listed_id, _, preempt_time = line.strip().partition(" ")
+        if listed_id == job_id:
+            return any(character.isdigit() for character in preempt_time)  # it is "N/A" until then
+    return False
 
 
 def _ask(*words: str) -> str:

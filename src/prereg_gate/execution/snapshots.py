@@ -26,6 +26,7 @@ from ..repo.git import Git
 from ..repo.snapshot import Changes, Snapshot, signature_at
 from ..repo.visible import Visible, names_at
 from ..repo.worktree import printable
+from . import slurm
 from .imports import Imports, software_in
 from .outputs import Outputs
 from .process import Children, RunError, read_metrics
@@ -74,7 +75,7 @@ class Snapshots:
         """With `scratch`, they are made anew in that folder, and no file of a job is moved into the work tree."""
         self.git = git
         self.code = code
-        self.children = Children()
+        self.children = Children(notice=slurm.stop_reason)
         self._scratch = scratch
         self._pool = Path(os.path.realpath(scratch or git.private)) / "snapshots" / (git.top.name or "root")
         self._checkout = Checkout(git, code)

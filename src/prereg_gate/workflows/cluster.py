@@ -5,17 +5,18 @@ from __future__ import annotations
 import shutil
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
-from ..errors import NotNowError, StoppedError
+from ..errors import NotNowError, StoppedError, counted
 from ..execution import slurm
 from ..execution.arrays import Submission
 from ..execution.attempt import Maker
 from ..execution.pool import Failure
-from ..execution.process import RunError, last_lines
+from ..execution.process import RunError
 from ..execution.resources import load_resources
 from ..execution.tickets import ENDED, RUNNING, Survey, Ticket, Tickets
-from ..repo.commit import BusyError
+from ..repo.commit import BusyError, alone
 from ..repo.facts import Reach
 from ..report.progress import progress, warn
 from ..verifier.state import State
@@ -41,20 +42,24 @@ def _cluster() -> slurm.Cluster:
 def run_on_slurm(
     workspace: Workspace, text: str, settings: Path | None, options: Mapping[str, object], keep_going: bool, wait: bool
 ) -> Runs:
-    """Submits the runs that are missing and not under way."""
+    """Submits the runs that are missing and not under way, in parts if Slurm has no room for them all."""
     ref = workspace.ref(text)
     runnable(workspace, workspace.settled_state(Reach(ref.protocol)), ref)
     resources = load_resources(settings or workspace.git.private / "slurm.toml", options)
     cluster = _cluster()
     with opened(workspace, ref, runs_here=False) as maker:
         maker.snapshots.require_content()
-    submission = Submission(maker, cluster, resources, keep_going)
     with workspace.writing():
         maker.spool.tickets.sweep()
-        submission.submit(maker.missing())
+        submission = Submission(maker, maker.missing(), cluster, resources, keep_going)
+        submission.submit(is_under_way=False)
     survey = maker.spool.tickets.survey()
-    if wait or not survey.live:
-        _finish(workspace, maker, _wait(maker, survey))
+    if submission.unsubmitted:
+        _report_no_room(submission, survey, wait)
+    if wait:
+        _finish(workspace, maker, _wait(submission, survey))
+    elif not survey.live and not submission.unsubmitted:
+        _finish(workspace, maker, survey)
     left = len(maker.missing())
     if any(maker.spool.logs.glob("*.files")):
         warn(f"Files that the runs wrote are kept in {maker.spool.logs}/*.files")
@@ -62,25 +67,68 @@ def run_on_slurm(
     return summary(maker, left).model_copy(update={"submitted": submission.submitted, **more})
 
 
-def _wait(maker: Maker, survey: Survey) -> Survey:
-    """Waits until no job is left. The pauses grow, so that a long wait is no burden on Slurm."""
-    tickets = maker.spool.tickets
+def _report_no_room(submission: Submission, survey: Survey, wait: bool) -> None:
+    """Says that some runs were left over. Raises if nothing is under way, and waiting is not wanted or cannot help."""
+    message = f"Slurm has no room yet for {counted(len(submission.unsubmitted), 'run')} ({submission.limit})."
+    if not submission.submitted and not survey.live:
+        # A limit of 0 is how a site closes an account, and then no room will ever appear.
+        if not slurm.has_own_jobs():
+            remedy = "You have no job in the queue. Choose another account, partition or QOS, or try again later."
+            raise NotNowError("slurm-refused", message, remedy)
+        if not wait:
+            raise NotNowError("slurm-refused", message, "Leave out `--no-wait`, or try again when a job has ended.")
+    if wait:
+        warn(f"{message} This command submits them as room appears, so leave it running.")
+    else:
+        warn(f"{message} Give the same command again later, or leave out `--no-wait`.")
+
+
+def _wait(submission: Submission, survey: Survey) -> Survey:
+    """Waits until no job is left, and submits runs as room appears. The pauses grow, to be no burden on Slurm."""
+    maker = submission.maker
     began = time.monotonic()
-    left = len(survey.live)
+    left = len(survey.live) + len(submission.unsubmitted)
     try:
         with progress(f"Waiting for Slurm to run {maker.stage.ref}", left) as advance:
-            while survey.live:
-                survey = _next_survey(tickets, pause=min(30, 0.5 + (time.monotonic() - began) / 10))
-                for _ in range(left - len(survey.live)):
+            while survey.live or submission.unsubmitted:
+                survey = _next_survey(maker.spool.tickets, pause=min(30, 0.5 + (time.monotonic() - began) / 10))
+                if submission.unsubmitted:
+                    survey = _submit_more(submission, survey)
+                left_now = len(survey.live) + len(submission.unsubmitted)
+                for _ in range(left - left_now):
                     advance()
-                left = len(survey.live)
+                left = left_now
     except KeyboardInterrupt:
-        raise StoppedError(
-            "interrupted",
-            "Stopped waiting. The jobs go on.",
-            f"Follow them with `gate status`, or stop them with `scancel {' '.join(survey.jobs)}`.",
-        ) from None
+        raise _stopped_waiting(submission, survey) from None
     return survey
+
+
+def _submit_more(submission: Submission, survey: Survey) -> Survey:
+    """Submits the runs for which there is room now, and returns the survey that then holds."""
+    tickets = submission.maker.spool.tickets
+    # A job that made its record has revoked its ticket, perhaps since the survey.
+    is_any_lost = any(ticket.submission == submission.name and ticket.path.exists() for ticket in survey.over)
+    # A broken runner should not use an attempt of every run, and `scancel` should end the whole submission.
+    if is_any_lost and not submission.keep_going:
+        submission.unsubmitted.clear()
+        return survey
+    submitted_before = submission.submitted
+    # Without the write lock, another command could take a ticket that Slurm has yet to hear of for a lost job.
+    with suppress(BusyError), alone(submission.maker.git):
+        submission.submit(is_under_way=bool(survey.live))
+    return _next_survey(tickets, pause=0) if submission.submitted > submitted_before else survey
+
+
+def _stopped_waiting(submission: Submission, survey: Survey) -> StoppedError:
+    message = "Stopped waiting."
+    remedies = []
+    if survey.jobs:
+        message += " The jobs go on."
+        remedies.append(f"Follow them with `gate status`, or stop them with `scancel {' '.join(survey.jobs)}`.")
+    if submission.unsubmitted:
+        message += f" Not submitted: {counted(len(submission.unsubmitted), 'run')}."
+    remedies.append("The same command takes up the work again.")
+    return StoppedError("interrupted", message, " ".join(remedies))
 
 
 def _next_survey(tickets: Tickets, pause: float) -> Survey:
@@ -142,7 +190,7 @@ def _maker_for(workspace: Workspace, text: str, ticket: Ticket) -> Maker:
             f"Go back to the branch that has it, then run `gate run {ref} --on slurm`.",
         )
     maker.ticket = ticket
-    maker.launcher.children.notice = lambda: slurm.notice(last_lines(ticket.log(maker.spool.logs), 50))
+    maker.launcher.children.notice = lambda: slurm.stop_reason(ticket.log(maker.spool.logs))
     return maker
 
 
