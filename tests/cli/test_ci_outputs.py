@@ -13,6 +13,9 @@ def cases(lab):
     for counts in (root, root[0]):
         for attribute, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error")):
             assert int(counts.get(attribute)) == len(list(root.iter(tag)))
+    assert int(root[0].get("skipped")) == len(list(root.iter("skipped")))
+    for case in root.iter("testcase"):
+        assert case[0].get("message", "") in (case[0].text or ""), "GitLab shows only the text"
     return {case.get("name"): case[0].get("message") for case in root.iter("testcase")}
 
 
@@ -43,6 +46,15 @@ def test_an_inconclusive_stage_fails_although_its_checks_hold(lab):
     found, summary = run(lab, "check", "pilot", status=1)
     assert found["checks.bound"] is None and found["validity.control"] and "inconclusive" in found["verdict"]
     assert "imported" in summary and "imported" in (lab / "junit.xml").read_text()
+
+
+def test_a_disclosure_is_a_skipped_case_of_a_check_and_of_an_audit(lab):
+    lab.freeze(IMPORTED).put({"out/pilot.csv": TABLE})
+    for words in (["check", "pilot"], ["audit"]):
+        (disclosure,) = lab.gate(*words, "--junit", "junit.xml")["disclosures"]
+        assert cases(lab)["disclosed.imported"] == disclosure["message"]
+        root = ElementTree.parse(lab / "junit.xml").getroot()
+        assert (root.get("failures"), root[0].get("skipped")) == ("0", "1")
 
 
 def test_a_refusal_replaces_an_earlier_pass(passed):

@@ -1,9 +1,13 @@
-"""A verdict, an audit or a refusal as JUnit XML. It holds a failure or an error just when the exit code is not 0."""
+"""A verdict, an audit or a refusal as JUnit XML. It holds a failure or an error just when the exit code is not 0.
+
+GitLab shows the name of each case, and the text of one that did not pass. It shows neither a `message` attribute nor a
+suite's `system-out`, and of two cases with one name it shows the first.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -23,7 +27,7 @@ class _Case(NamedTuple):
     detail: str
     problem: str | None = None
     """The message, if the case did not pass."""
-    problem_tag: Literal["failure", "error"] = "failure"
+    problem_tag: Literal["failure", "error", "skipped"] = "failure"
 
 
 def junit(subject: Result | Audit | GateError) -> bytes:
@@ -60,8 +64,18 @@ def _audit_cases(audit: Audit) -> Iterator[_Case]:
         yield _Case(f"demand {position}", demand, f"Demand not met: {demand}.")
 
 
-def _suite(name: str, cases: Sequence[_Case], disclosures: Iterable[Disclosure] = ()) -> bytes:
+def _disclosure_cases(disclosures: Sequence[Disclosure]) -> Iterator[_Case]:
+    """Yields a skipped case for each code. That stands out among passes, and fails no job."""
+    messages: dict[str, list[str]] = {}
+    for disclosure in disclosures:
+        messages.setdefault(disclosure.code, []).append(disclosure.message)
+    for code, lines in messages.items():
+        yield _Case(f"disclosed.{code}", "", "\n".join(lines), "skipped")
+
+
+def _suite(name: str, cases: Sequence[_Case], disclosures: Sequence[Disclosure] = ()) -> bytes:
     name = _xml_text(name)
+    cases = [*cases, *_disclosure_cases(disclosures)]
     problem_tags = [case.problem_tag for case in cases if case.problem]
     counts = {
         "tests": str(len(cases)),
@@ -69,14 +83,17 @@ def _suite(name: str, cases: Sequence[_Case], disclosures: Iterable[Disclosure] 
         "errors": str(problem_tags.count("error")),
     }
     root = Element("testsuites", counts, name="gate")
-    suite = SubElement(root, "testsuite", counts, name=name, skipped="0")
+    suite = SubElement(root, "testsuite", counts, name=name, skipped=str(problem_tags.count("skipped")))
     for case in cases:
         element = SubElement(suite, "testcase", classname=name, name=_xml_text(case.name))
+        text = case.detail
         if case.problem:
             body = SubElement(element, case.problem_tag, message=_xml_text(case.problem))
+            if case.problem not in text:
+                text = f"{case.problem}\n{text}".strip()
         else:
             body = SubElement(element, "system-out")
-        body.text = _xml_text(case.detail)
+        body.text = _xml_text(text)
     disclosure_lines = [f"{disclosure.code}: {disclosure.message}" for disclosure in disclosures]
     SubElement(suite, "system-out").text = _xml_text("\n".join(disclosure_lines))
     indent(root)
