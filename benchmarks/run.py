@@ -73,7 +73,11 @@ def files(scratch):
         studies.record_files(folder := scratch(), tasks, models)
         baseline = [sys.executable, HERE / "baseline_files.py"]
         compare(
-            f"First `check`, {tasks * models:,} record files, 18 bounds", folder, ["check", "s"], baseline, fresh=True
+            f"First `check`, {tasks * models:,} committed files, 18 bounds",
+            folder,
+            ["check", "s"],
+            baseline,
+            fresh=True,
         )
 
 
@@ -114,11 +118,34 @@ def audit(scratch):
 
 
 @group
+def merges(scratch):
+    for count in (0, 1200):
+        studies.merged_branches(folder := scratch(), 60, 50, count)
+        compare(f"`audit`, 3,000 records, after {count:,} merges of older branches", folder, ["audit"])
+
+
+@group
 def runs(scratch):
     for tasks in (10, 100):
         studies.trivial_runs(folder := scratch(), tasks, 10)
         baseline = ["sh", "-c", f"seq {tasks * 10} | xargs -P {os.cpu_count()} -n 1 sh runner/run.sh"]
         compare(f"`run`, {tasks * 10:,} trivial runs", folder, ["run", "s"], baseline, fresh=True)
+
+
+@group
+def crowded(scratch):
+    """The first stage builds the snapshots, and the one that is timed finds them."""
+    for count in (0, 50_000):
+        folder = scratch()
+        studies.write(folder, {f"other/{index // 100}/{index}.txt": str(index) for index in range(count)})
+        stages = [f'[stages.s{n}]\nfactors = {{ task = "{n}00..{n}19" }}\n' for n in range(1, REPEATS + 2)]
+        head = 'title = "Simulated"\nrun = ["sh", "runner/run.sh"]\n'
+        text = head + "".join(f'{stage}unit = "task"\nchecks = {{ c = "mean(score) > 0" }}\n' for stage in stages)
+        studies.commit(folder, {"protocols/p.toml": text, "runner/run.sh": studies.TRIVIAL})
+        studies.call(folder, GATE, "freeze")
+        first, *later = [once(folder, [GATE, "run", f"s{number}"]) for number in range(1, REPEATS + 2)]
+        row(f"`run`, 20 trivial runs beside {count:,} unrelated files, the first time", first)
+        row(f"`run`, 20 trivial runs beside {count:,} unrelated files", statistics.median(later))
 
 
 @group

@@ -58,7 +58,7 @@ def record_files(folder, tasks, models, frozen=True):
     commit(folder, {"protocols/p.toml": protocol('records = "results/t{task}_m{model}.json"', tasks, models, BOUNDS)})
     if frozen:
         call(folder, GATE, "freeze")
-        write(
+        commit(
             folder,
             {f"results/t{row.pop('task')}_m{row.pop('model')}.json": json.dumps(row) for row in rows(tasks, models)},
         )
@@ -75,7 +75,7 @@ def one_table(folder, tasks, models):
         for task in range(tasks)
         for model in range(models)
     )
-    write(folder, {"results.csv": "task,model,score,seconds\n" + "".join(lines)})
+    commit(folder, {"results.csv": "task,model,score,seconds\n" + "".join(lines)})
 
 
 def bound_files(folder, count, size):
@@ -139,6 +139,24 @@ def long_history(folder, protocols, commits):
     call(folder, "git", "gc", "-q")
 
 
+def merged_branches(folder, tasks, models, merges):
+    """A judged stage, and then merges of branches that began before it."""
+    trivial_runs(folder, tasks, models)
+    start = call(folder, "git", "rev-parse", "HEAD~1").decode().strip()
+    call(folder, GATE, "run", "s")
+    call(folder, GATE, "check", "s")
+    head = "committer bench <bench@example.org> 1700000000 +0000\ndata 1\n.\n"
+    stream = f"reset refs/heads/main\nfrom {call(folder, 'git', 'rev-parse', 'HEAD').decode()}\n"
+    for index in range(1, merges + 1):
+        edit = f"M 100644 inline src/{index % 10}/{index}.py\ndata 5\n{index:04}\n\n"
+        stream += f"commit refs/heads/side\nmark :{index}\n{head}from {start}\n{edit}"
+        stream += f"commit refs/heads/main\n{head}merge :{index}\n{edit}"
+    if merges:
+        call(folder, "git", "fast-import", "--quiet", feed=stream.encode())
+    call(folder, "git", "reset", "-q", "--hard")
+    call(folder, "git", "gc", "-q")
+
+
 def training_log(folder, tasks, models):
     """Half the rows are of another split, and have no score."""
     origin = 'records = "results.csv"\nwhere = \'split == "test"\''
@@ -150,4 +168,4 @@ def training_log(folder, tasks, models):
         f"{task},{model},train,,{rng.random():.4f}\n{task},{model},test,{rng.gauss(0.8, 0.1):.6f},\n"
         for task, model in runs
     )
-    write(folder, {"results.csv": "task,model,split,score,loss\n" + "".join(lines)})
+    commit(folder, {"results.csv": "task,model,split,score,loss\n" + "".join(lines)})

@@ -16,6 +16,13 @@ def test_an_old_result_under_another_name(lab, pattern, old, new):
     assert lab.refusal("check", "pilot", status=3) == "early-records"
 
 
+@pytest.mark.parametrize("pattern", ["*.bin", "*.csv"], ids=["in git", "in LFS"])
+def test_a_large_old_result(lab, pattern):
+    large = TABLE.replace("\n", "," + "x" * 300_000 + "\n")
+    lab.in_lfs(pattern).freeze(IMPORTED, files={"old.csv": large.replace("\n", "\r\n")}).put({"out/pilot.csv": large})
+    assert lab.refusal("check", "pilot", status=3) == "early-records"
+
+
 @pytest.mark.parametrize("options", [[], ["--include-untracked"]])
 def test_a_result_in_the_stash(lab, options):
     lab.draft(IMPORTED).put({"out/pilot.csv": TABLE})

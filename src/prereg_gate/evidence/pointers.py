@@ -8,6 +8,8 @@ import re
 from ..errors import NotNowError
 
 _POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\r?\noid sha256:([0-9a-f]{64})\r?\nsize \d+\s*")
+POINTER_SIZES = range(120, 160)
+FETCH = "Run `git lfs fetch --all && git lfs pull`."
 
 
 class NotFetchedError(NotNowError):
@@ -15,9 +17,6 @@ class NotFetchedError(NotNowError):
 
     def __init__(self, what: str) -> None:
         super().__init__("not-fetched", f"Only a Git LFS pointer is here for {what}.", FETCH)
-
-
-FETCH = "Run `git lfs fetch --all && git lfs pull`."
 
 
 def pointed_at(data: bytes) -> str | None:

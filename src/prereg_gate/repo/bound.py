@@ -15,7 +15,7 @@ from ..protocol.paths import Pattern
 from ..verifier.facts import BoundFiles, BoundHistory, Facts
 from .digests import Digest, digest_of
 from .git import Git
-from .history import changes_of, pathspecs_under
+from .history import changes_of, pathspecs_under, with_merges
 from .ignore import ignored_among
 from .selection import Listing, files_matching
 from .study import OutsideError
@@ -127,7 +127,8 @@ def _changes(git: Git, history: History, locks: Sequence[LockedProtocol]) -> dic
     # A stranger's lock may name any path, and git refuses those outside the repository.
     inside = [base for base in bases if "\0" not in base and not git.from_top(base).startswith(("..", "/"))]
     changes = defaultdict(list)
-    for change in reversed(changes_of(git, history.parents, pathspecs_under(git, inside))):
+    own = changes_of(git, history.parents, pathspecs_under(git, inside))
+    for change in reversed(with_merges(git, history.parents, own, gone=())):
         changes[git.from_study(change.path)].append(change)
     return changes
 

@@ -3,42 +3,51 @@
 from __future__ import annotations
 
 import os
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property
 
 from ..evidence.formats import lf
 from ..evidence.history import History
-from ..evidence.pointers import pointed_at, pointer_to
-from ..evidence.stages import StageEvidence
+from ..evidence.pointers import POINTER_SIZES, pointed_at, pointer_to
 from ..protocol.stage import Ref
 from ..verifier.facts import Facts, ResultFile, ResultFiles
 from .git import Git
 
-_MANY = 1000
-"""With more files than this, it pays to leave out work that is seldom needed."""
+_LARGE = 1_000_000
+"""With more bytes of results than this, it is quicker to look at history first, and hash only what might be there."""
 
 
 def with_old_copies(
     git: Git, facts: Facts, history: History, results: dict[Ref, ResultFiles], stashed: Mapping[str, str]
 ) -> dict[Ref, ResultFiles]:
     """Adds those files to the early contents. `stashed` has the commit on which each of the stash's was made."""
-    suspects: dict[Ref, dict[str, ResultFile]] = {}
+    suspects: dict[Ref, list[ResultFile]] = {}
     tips: set[str] = set()
     for ref, files in results.items():
         stage = facts.evidence.stages[ref]
-        if files.other is not None and files.present and facts.evidence.custody.commits_that_wrote(stage.locked.path):
-            suspects[ref] = dict(_suspects(git, history, stage, files))
+        is_frozen = bool(facts.evidence.custody.commits_that_wrote(stage.locked.path))
+        if is_frozen and files.other is not None and files.present and not stage.stage.spec.retrospective:
+            suspects[ref] = list(_judged_files(files))
             tips.update(_tips_before(facts, history, stage.locked.path, stashed))
+    if not tips:
+        return results
 
-    sightings = _first_sightings(git, tips, {blob for files in suspects.values() for blob in files})
-    for ref, files_by_blob in suspects.items():
-        copies = []
-        for blob in sorted(sightings.keys() & files_by_blob.keys()):
-            commit, name = sightings[blob]
-            copy = files_by_blob[blob]
-            if git.from_study(name) != copy.file.path:
-                copies.append(copy._replace(commits=[stashed.get(commit, commit)], former_name=name))
-        results[ref] = results[ref]._replace(early=[*results[ref].early, *copies])
-    return results
+    past = _Past(git, tips)
+    is_large = sum(len(result.file.data) for files in suspects.values() for result in files) > _LARGE
+    ids: dict[str, list[tuple[Ref, ResultFile]]] = defaultdict(list)
+    for ref, judged in suspects.items():
+        for result in judged:
+            if not is_large or past.may_have(result.file.data):
+                for form in _stored_forms(result.file.data):
+                    ids[history.blob_id(form)].append((ref, result))
+
+    copies: dict[Ref, list[ResultFile]] = defaultdict(list)
+    for blob, (commit, name) in sorted(past.sightings(ids).items()):
+        for ref, result in ids[blob]:
+            if git.from_study(name) != result.file.path:
+                copies[ref].append(result._replace(commits=[stashed.get(commit, commit)], former_name=name))
+    return {ref: files._replace(early=[*files.early, *copies[ref]]) for ref, files in results.items()}
 
 
 def _tips_before(facts: Facts, history: History, lock: str, stashed: Mapping[str, str]) -> list[str]:
@@ -50,51 +59,69 @@ def _tips_before(facts: Facts, history: History, lock: str, stashed: Mapping[str
     return [commit for commit, base in bases.items() if not facts.is_after(base, lock)]
 
 
-def _suspects(git: Git, history: History, stage: StageEvidence, files: ResultFiles) -> Iterator[tuple[str, ResultFile]]:
-    """The judged files, by each id that git might have given them."""
-    if stage.stage.spec.retrospective:
-        return
-    has_lfs = (git.private.parent / "lfs").exists()
+def _judged_files(files: ResultFiles) -> Iterator[ResultFile]:
     changed = {result.file.path for result in files.other or () if not result.commits}
     for source, present in files.present or ():
-        for file in () if source.known else present:
-            if file.path not in changed:
-                result = ResultFile(source, file)
-                for form in _stored_forms(file.data, in_lfs=has_lfs or len(present) < _MANY):
-                    yield history.blob_id(form), result
+        if not source.known:
+            yield from (ResultFile(source, file) for file in present if file.path not in changed)
 
 
-def _stored_forms(data: bytes, in_lfs: bool) -> set[bytes]:
+def _stored_forms(data: bytes) -> set[bytes]:
     """Stops: an old result passing for new because its line ends differ, or because it was kept in Git LFS."""
     if pointed_at(data):
         return {lf(data)}
     forms = {data, lf(data), lf(data).replace(b"\n", b"\r\n")}
-    return forms | set(map(pointer_to, forms)) if in_lfs else forms
+    return forms | set(map(pointer_to, forms))
 
 
-def _first_sightings(git: Git, tips: Collection[str], blobs: Collection[str]) -> dict[str, tuple[str, str]]:
-    """For each of `blobs` that these commits or their ancestors had, the oldest such commit and its name there."""
-    if not tips or not blobs:
-        return {}
-    # Listing every object of a large history is slow, and needless if git has none of these contents.
-    if (
-        not git.is_partial
-        and len(blobs) < _MANY
-        and b" blob " not in git("cat-file", "--batch-check", feed=_lines(blobs))
-    ):
-        return {}
-    options = ("--objects", "--in-commit-order", "--topo-order", "--reverse", "--missing=print", "--stdin")
-    sightings = {}
-    commit = ""
-    for line in os.fsdecode(git("rev-list", *options, feed=_lines(tips))).splitlines():
-        object_id, is_named, name = line.partition(" ")
-        if object_id.removeprefix("?") in blobs and not is_named:
-            raise git.partial_clone_error()
-        if not is_named:
-            commit = object_id
-        elif object_id in blobs:
-            sightings[object_id] = (commit, name)
-    return sightings
+class _Past:
+    """The contents that some commits and their ancestors had. Each question is put to git only if it is needed."""
+
+    def __init__(self, git: Git, tips: Collection[str]) -> None:
+        self._git = git
+        self._tips = tips
+
+    def sightings(self, blobs: Collection[str]) -> dict[str, tuple[str, str]]:
+        """For each of `blobs` that they had, the oldest such commit and its name there."""
+        if not blobs:
+            return {}
+        # Listing every object of a large history is slow, and needless if git has none of these contents.
+        if not self._git.is_partial and b" blob " not in self._git("cat-file", "--batch-check", feed=_lines(blobs)):
+            return {}
+        if any(f"?{blob}" in self._objects for blob in blobs):
+            raise self._git.partial_clone_error()
+        return {blob: self._objects[blob] for blob in blobs if blob in self._objects}
+
+    def may_have(self, data: bytes) -> bool:
+        """Whether they had a content of the size of one of the stored forms of `data`."""
+        if self._sizes is None or pointed_at(data):
+            return True
+        plain = len(lf(data))
+        return not self._sizes.isdisjoint((len(data), plain, plain + data.count(b"\n")))
+
+    @cached_property
+    def _objects(self) -> dict[str, tuple[str, str]]:
+        """The first commit and name of each object. One that this clone lacks has a `?` before its id."""
+        options = ("--objects", "--in-commit-order", "--topo-order", "--reverse", "--missing=print", "--stdin")
+        objects = {}
+        commit = ""
+        for line in os.fsdecode(self._git("rev-list", *options, feed=_lines(self._tips))).splitlines():
+            object_id, is_named, name = line.partition(" ")
+            if is_named or object_id.startswith("?"):
+                objects[object_id] = (commit, name)
+            else:
+                commit = object_id
+        return objects
+
+    @cached_property
+    def _sizes(self) -> set[int] | None:
+        """The size of each content, also of those that Git LFS has. None if this clone cannot tell."""
+        if any(object_id.startswith("?") for object_id in self._objects):
+            return None
+        answer = self._git("cat-file", "--batch-check=%(objectsize)", "--buffer", feed=_lines(self._objects))
+        sizes = dict(zip(self._objects, map(int, answer.split()), strict=True))
+        small = self._git.blobs(object_id for object_id, size in sizes.items() if size in POINTER_SIZES)
+        return {*sizes.values(), *(int(data.split()[-1]) for data in small.values() if pointed_at(data))}
 
 
 def _lines(ids: Collection[str]) -> bytes:

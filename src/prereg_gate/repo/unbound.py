@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Mapping, Sequence
 
 from ..evidence import kinds
 from ..evidence.store import LockedProtocol
 from ..evidence.study import StudyEvidence
 from ..protocol.paths import Pattern, clean
 from .git import Git, split_at_nul
+from .history import pathspecs_matching, pathspecs_under
 from .worktree import is_document, printable
 
 
@@ -21,20 +23,29 @@ def changed_code(git: Git, evidence: StudyEvidence, locked: LockedProtocol) -> l
     frozen = {path.removeprefix(folder): blob for path, blob in files.items() if path.startswith(folder)}
     frozen = {path: frozen[path] for path in _code_among(frozen)}
 
-    present, is_committed = _present(git)
+    results = _result_globs(locked)
+    present, is_committed = _present(git, results)
     differing = _differing(frozen, present)
     if not is_committed:
         # Stops: committing the tuned code, and putting the frozen one back in the work tree for the check.
         in_head = {printable(git.from_study(path)): blob for path, blob in git.tree("HEAD", [git.prefix or "."])}
         differing |= _differing(frozen, {path: in_head[path] for path in _code_among(in_head)})
 
-    unrelated = [Pattern(clean(text)) for text in locked.protocol.spec.unrelated]
+    unrelated = [Pattern(clean(text)) for text in (*locked.protocol.spec.unrelated, *results)]
     changed = []
     for path in sorted(differing - locked.lock.bindings.keys()):
         is_unrelated = any(pattern.matches(path) for pattern in unrelated)
         if not is_unrelated and not _is_result(evidence, locked.id, path, is_new=path not in frozen):
             changed.append(path)
     return changed
+
+
+def _result_globs(locked: LockedProtocol) -> list[str]:
+    """Globs for folders of the protocol's own results, which may be very many. Git is told to pass over them."""
+    sources = [source for stage in locked.protocol.stages.values() for source in stage.sources]
+    templates = [source.template for source in sources if source.template and source.template.base]
+    globs = [template.filled({}) for template in templates]
+    return [glob for glob in globs if "*" in glob and not glob.endswith("*") and re.fullmatch(r"\w[\w.*/=-]*", glob)]
 
 
 def _differing(frozen: Mapping[str, str], now: Mapping[str, str]) -> set[str]:
@@ -57,13 +68,10 @@ def _code_among(paths: Collection[str]) -> list[str]:
     return [path for path in paths if not path.startswith(("gates/", *studies)) and not is_document(path)]
 
 
-def _present(git: Git) -> tuple[dict[str, str], bool]:
+def _present(git: Git, but: Sequence[str]) -> tuple[dict[str, str], bool]:
     """Git's id for the present content of each tracked file that could be code, and whether all are as in HEAD."""
-    inside = (
-        "--",
-        f":(top,literal){git.prefix}" if git.prefix else ":(top)",
-        f":(top,exclude,literal){git.prefix}gates",
-    )
+    inside = ["--", *pathspecs_under(git, [""]), f":(top,exclude,literal){git.prefix}gates"]
+    inside += [spec.replace(":(top)", ":(top,exclude,glob)", 1) for spec in pathspecs_matching(git, but)]
     modified = set(split_at_nul(git("diff-index", "--name-only", "-z", "--ignore-submodules=none", "HEAD", *inside)))
     index = {}
     for line in split_at_nul(git("ls-files", "-z", "--stage", "-v", *inside)):
