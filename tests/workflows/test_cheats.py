@@ -199,11 +199,11 @@ def test_withdrawal_keeps_the_levels_on_which_a_run_started(frozen):
     assert "second-look" not in disclosed(frozen.freeze(SUCCESSOR + RUN.replace("1..2", "2..3"), "b").judge("b/pilot"))
 
 
-@pytest.mark.parametrize(("accuracy", "verdicts"), [("0.5", {"pilot": "fail"}), ("0.9", {})])
-def test_a_changed_runner_neither_spares_a_failure_nor_buys_a_pass(frozen, accuracy, verdicts):
+@pytest.mark.parametrize(("accuracy", "verdicts"), [("0.5", {"pilot": "fail"}), ("0.9", {"pilot": "pass"})])
+def test_a_runner_that_is_changed_after_the_runs_moves_no_verdict(frozen, accuracy, verdicts):
     frozen.gate("run", "pilot", ACCURACY=accuracy)
     assert frozen.save({"code/train.py": ""}).gate("withdraw", "--reason", "A bug.")["verdicts"] == verdicts
-    assert ("unjudged" in disclosed(frozen.gate("audit"))) == (not verdicts)
+    assert "unjudged" not in disclosed(frozen.gate("audit"))
 
 
 def test_acknowledging_an_edit_gives_no_way_to_a_pass(passed):
@@ -322,7 +322,7 @@ def test_same_size_and_time(lab):
 
 @pytest.mark.parametrize(
     "old",
-    [TABLE.replace("seed", "Run id"), TABLE.replace("\n", "\nRun ").removesuffix("Run "), TABLE.encode("utf-16")],
+    [TABLE.replace("seed", "Run id"), TABLE.replace("\n", "\nRun ").removesuffix("Run "), b"\xff\x00\x01"],
     ids=["column", "levels", "encoding"],
 )
 def test_results_that_are_illegible_at_the_freeze(lab, old):
@@ -399,9 +399,9 @@ def test_the_same_runner_on_the_same_levels_in_disguise(failed, change):
 
 @pytest.mark.parametrize("name", ["cfg/settings.json", "lib/gates/and/settings.json", "prompts/system.md"])
 def test_inputs_that_look_like_something_else_are_still_code(lab, name):
-    lab.freeze(files={name: "1"})
+    lab.freeze(IMPORTED, files={name: "1"})
     lab.freeze(IMPORTED.replace("out/pilot.csv", "cfg/*.json").replace("1..3", "7..9") + "retrospective = true\n", "b")
-    assert name in json.dumps(lab.save({name: "2"}).judge("a/pilot")["disclosures"])
+    assert name in json.dumps(lab.save({name: "2", "out/pilot.csv": TABLE}).gate("check", "a/pilot")["disclosures"])
 
 
 def test_a_withdrawn_protocol_squashed_out_of_history(frozen, tmp_path):

@@ -102,7 +102,7 @@ def test_after_a_move_code_is_unchanged_and_remedies_work(lab, victim):
 def test_outputs_that_were_ignored_at_the_freeze(tmp_path):
     Lab.create(tmp_path).save({".gitignore": "*.log\n/study/code/cache/\n"})
     lab = Lab(tmp_path / "study").put({"code/old.log": "1"}).freeze()
-    lab.put({"code/old.log": "2", "code/new.log": "", "code/cache/weights.py": ""})
+    lab.put({"code/old.log": "2", "code/new.log": "", "code/cache/weights.pt": ""})
     assert lab.judge("pilot")["disclosures"] == []
 
 

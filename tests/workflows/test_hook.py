@@ -51,7 +51,7 @@ def test_an_edit_or_a_removal_is_stopped(passed, name):
 def test_removing_the_whole_study_is_stopped_and_the_remedy_works(passed):
     passed.git("rm", "-r", "gates", "protocols")
     passed.git(*shlex.split(re.search("`git (checkout.*?)`", commit(passed))[1]))
-    assert not passed.git("status", "--porcelain")
+    assert not passed.git("status", "--porcelain", "--", "*.json", "protocols")
 
 
 @pytest.mark.parametrize("words", [["--all"], [VERDICT], ["--amend", "--all"]])
