@@ -5,7 +5,7 @@ import json
 from probe import records
 
 REPORT_SURROUNDINGS = """
-metrics["environment"] = {name: value for name, value in os.environ.items() if not name.startswith("GATE_")}
+metrics["environment"] = {name: value for name, value in os.environ.items() if not name.startswith(("GATE_", "PWD"))}
 metrics["signals"] = [str(__import__("signal").getsignal(number)) for number in (1, 15)]
 """
 

@@ -30,7 +30,7 @@ from prereg_gate.evidence import kinds
 from prereg_gate.evidence.formats import encode
 from prereg_gate.evidence.models import Timestamp
 from prereg_gate.evidence.pointers import pointer_to
-from prereg_gate.verifier.facts import Rerun, Tokens
+from prereg_gate.verifier.facts import Rerun, ResultFile, Tokens
 from prereg_gate.verifier.findings import Gap
 from prereg_gate.verifier.verify import RULES
 
@@ -389,6 +389,18 @@ def drawing_from_a_pool_that_is_used_up(cheats):
     study = Study().freeze(text, force=True)
     store = study.facts().evidence.store
     study.outside["evidence"] = Study().facts().evidence.adding(store.get_all(kinds.LOCK) | store.get_all(kinds.CODE))
+    return study
+
+
+@case("records_are_in_no_older_file", "retrospective")
+def reordering_an_old_result(cheats):
+    (table,) = values(1, 0 if cheats else 0.001).values()
+    header, *rows = table.splitlines(keepends=True)
+    old_commit = (study := Study().save({"README.md": ""})).repository.head
+    results = study.freeze(five(1)).save(values(1)).check("a/pilot").facts().results[ref_of("a/pilot")]
+    ((source, (file,)),) = results.present
+    older = ResultFile(source, file._replace(data="".join([header, *rows[::-1]]).encode()), [old_commit], "old.csv")
+    study.outside["results"] = {ref_of("a/pilot"): results._replace(lookalikes=[(ResultFile(source, file), older)])}
     return study
 
 

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 from builder import IMPORTED, RUN, TABLE, Lab, disclosed
+from texts import five, values
 
 WINDOWS = TABLE.replace("\n", "\r\n")
 BOUND = 'bind = ["model.py"]\n' + IMPORTED
@@ -162,3 +163,27 @@ def test_a_pass_at_a_withdrawal_says_that_bound_files_differed(lab):
     lab.freeze(BOUND, files={"model.py": "B = 0\n"}).put({"out/pilot.csv": TABLE, "model.py": "B = 1\n"})
     lab.gate("withdraw", "a", "--reason", "A change of plan.")
     assert "code-changed" in disclosed(lab.gate("audit", "--require", "pilot", status=4))
+
+
+def test_an_old_result_that_is_laid_out_anew_is_starred(lab):
+    (table,) = values(1).values()
+    lab.freeze(five(1), files={"old/x.csv": table}).put({"out/1.csv": table.replace("\n", ",note\n") + "\n"})
+    assert "retrospective" in disclosed(lab.gate("check", "pilot"))
+
+
+def test_a_result_that_is_replaced_in_the_commit_that_moves_the_study(tmp_path):
+    lab = Lab.create(tmp_path, "one").freeze(IMPORTED).save({"out/pilot.csv": TABLE.replace("0.9", "0.5")})
+    Lab(tmp_path).git("mv", "one", "two")
+    assert "retried" in disclosed(Lab(lab.path.with_name("two")).save({"out/pilot.csv": TABLE}).gate("check", "pilot"))
+
+
+@pytest.mark.parametrize("is_beside_the_results", [True, False])
+def test_unbound_code_that_was_put_back(lab, is_beside_the_results):
+    lab.freeze(IMPORTED, files={"settings.py": "1"}).save({"settings.py": "2"})
+    for files in [{"out/pilot.csv": TABLE}, {"settings.py": "1"}][:: 1 if is_beside_the_results else -1]:
+        lab.save(files)
+    assert ("code-changed" in disclosed(lab.gate("check", "pilot"))) == is_beside_the_results
+
+
+def test_a_stage_of_another_folder_is_not_taken_for_this_studys(passed):
+    assert passed.refusal("check", "other/a/pilot", status=2) == "unknown-protocol"

@@ -45,7 +45,7 @@ def protocol_named(entries: dict[str, Entry], name: str | None, fitting: list[st
     """The id that a user means. It may be left out where only one protocol fits, and may be the file's path."""
     if name is None:
         return _only_one(fitting or list(entries))
-    if name not in entries:
+    if name not in entries and (name.endswith(".toml") or name.split("/")[-2:-1] in (["protocols"], ["gates"])):
         name = name.rpartition("/")[2].removesuffix(".toml")
     if name not in entries:
         remedy = f"{suggestion(name, entries)}The study has {listed(entries) or 'none'}."

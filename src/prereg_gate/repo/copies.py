@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+import posixpath
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from ..evidence.formats import lf
@@ -16,6 +17,7 @@ from .git import Git
 
 _LARGE = 1_000_000
 """With more bytes of results than this, it is quicker to look at history first, and hash only what might be there."""
+_MOST_LOOKALIKES = 50
 
 
 def with_old_copies(
@@ -47,7 +49,32 @@ def with_old_copies(
         for ref, result in ids[blob]:
             if git.from_study(name) != result.file.path:
                 copies[ref].append(result._replace(commits=[stashed.get(commit, commit)], former_name=name))
-    return {ref: files._replace(early=[*files.early, *copies[ref]]) for ref, files in results.items()}
+    for ref, judged in suspects.items():
+        unit = facts.evidence.stages[ref].stage.design.unit.name
+        tables = [result for result in judged if unit not in result.file.levels]
+        lookalikes = list(_lookalikes(git, past, tables, stashed))
+        results[ref] = results[ref]._replace(early=[*results[ref].early, *copies[ref]], lookalikes=lookalikes)
+    return results
+
+
+def _lookalikes(
+    git: Git, past: _Past, tables: Sequence[ResultFile], stashed: Mapping[str, str]
+) -> Iterator[tuple[ResultFile, ResultFile]]:
+    """Pairs judged files with the old ones that are nearest in size, as far as the limits allow."""
+    pairs = []
+    for index, table in enumerate(tables[:_MOST_LOOKALIKES]):
+        size = len(table.file.data)
+        for blob in past.of_format(posixpath.splitext(table.file.path)[1]):
+            if size / 2 <= past.sizes.get(blob, 0) <= min(size * 8, _LARGE):
+                pairs.append((abs(past.sizes[blob] - size), index, blob))
+    pairs = sorted(pairs)[:_MOST_LOOKALIKES]
+    contents = git.blobs(blob for _, _, blob in pairs)
+    for _, index, blob in pairs:
+        commit, name = past.objects[blob]
+        table = tables[index]
+        if git.from_study(name) != table.file.path:
+            older = table.file._replace(data=contents[blob])
+            yield table, ResultFile(table.source, older, [stashed.get(commit, commit)], name)
 
 
 def _tips_before(facts: Facts, history: History, lock: str, stashed: Mapping[str, str]) -> list[str]:
@@ -80,6 +107,13 @@ class _Past:
     def __init__(self, git: Git, tips: Collection[str]) -> None:
         self._git = git
         self._tips = tips
+        self._by_ending: dict[str, list[str]] = {}
+
+    def of_format(self, ending: str) -> list[str]:
+        """The contents whose first name had this ending."""
+        if ending not in self._by_ending:
+            self._by_ending[ending] = [blob for blob, (_, name) in self.objects.items() if name.endswith(ending)]
+        return self._by_ending[ending]
 
     def sightings(self, blobs: Collection[str]) -> dict[str, tuple[str, str]]:
         """For each of `blobs` that they had, the oldest such commit and its name there."""
@@ -88,19 +122,19 @@ class _Past:
         # Listing every object of a large history is slow, and needless if git has none of these contents.
         if not self._git.is_partial and b" blob " not in self._git("cat-file", "--batch-check", feed=_lines(blobs)):
             return {}
-        if any(f"?{blob}" in self._objects for blob in blobs):
+        if any(f"?{blob}" in self.objects for blob in blobs):
             raise self._git.partial_clone_error()
-        return {blob: self._objects[blob] for blob in blobs if blob in self._objects}
+        return {blob: self.objects[blob] for blob in blobs if blob in self.objects}
 
     def may_have(self, data: bytes) -> bool:
         """Whether they had a content of the size of one of the stored forms of `data`."""
-        if self._sizes is None or pointed_at(data):
+        if self._all_sizes is None or pointed_at(data):
             return True
         plain = len(lf(data))
-        return not self._sizes.isdisjoint((len(data), plain, plain + data.count(b"\n")))
+        return not self._all_sizes.isdisjoint((len(data), plain, plain + data.count(b"\n")))
 
     @cached_property
-    def _objects(self) -> dict[str, tuple[str, str]]:
+    def objects(self) -> dict[str, tuple[str, str]]:
         """The first commit and name of each object. One that this clone lacks has a `?` before its id."""
         options = ("--objects", "--in-commit-order", "--topo-order", "--reverse", "--missing=print", "--stdin")
         objects = {}
@@ -114,12 +148,18 @@ class _Past:
         return objects
 
     @cached_property
-    def _sizes(self) -> set[int] | None:
+    def sizes(self) -> dict[str, int]:
+        """The size of each object that this clone has."""
+        here = [object_id for object_id in self.objects if not object_id.startswith("?")]
+        answer = self._git("cat-file", "--batch-check=%(objectsize)", "--buffer", feed=_lines(here))
+        return dict(zip(here, map(int, answer.split()), strict=True))
+
+    @cached_property
+    def _all_sizes(self) -> set[int] | None:
         """The size of each content, also of those that Git LFS has. None if this clone cannot tell."""
-        if any(object_id.startswith("?") for object_id in self._objects):
+        if any(object_id.startswith("?") for object_id in self.objects):
             return None
-        answer = self._git("cat-file", "--batch-check=%(objectsize)", "--buffer", feed=_lines(self._objects))
-        sizes = dict(zip(self._objects, map(int, answer.split()), strict=True))
+        sizes = self.sizes
         small = self._git.blobs(object_id for object_id, size in sizes.items() if size in POINTER_SIZES)
         return {*sizes.values(), *(int(data.split()[-1]) for data in small.values() if pointed_at(data))}
 

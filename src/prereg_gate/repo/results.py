@@ -50,6 +50,12 @@ def gather_results(
         return {}
     stashed = read_stash(git)
     contents = _committed_contents(git, history, stashed, [stage.stage for stage in stages])
+    # Stops: replacing a result in the commit that moves the study.
+    for folder in _former_folders(git, facts, stages):
+        for key, commits in _committed_contents(
+            git.at(folder), history, stashed, [each.stage for each in stages]
+        ).items():
+            contents[key] += commits
     results = {}
     for stage in stages:
         search = _Search(git, facts, history, stage, contents)
@@ -59,6 +65,14 @@ def gather_results(
         old_lookups = search.old_lookups(contents) if is_deep else []
         results[stage.ref] = ResultFiles(search.early(present or []), present, other, old_lookups)
     return with_old_copies(git, facts, history, results, stashed)
+
+
+def _former_folders(git: Git, facts: Facts, stages: Sequence[StageEvidence]) -> list[str]:
+    """The other folders that have held these stages' locks."""
+    versions = facts.evidence.custody.versions
+    return sorted(
+        {version.folder for stage in stages for version in versions.get(stage.locked.path, ())} - {git.prefix}
+    )
 
 
 def _predicted_sources(stage: Stage) -> list[Source]:
@@ -92,7 +106,7 @@ class _Search:
 
     def _at_its_paths(self, contents: _Contents) -> Iterator[_Committed]:
         lock = self.stage.locked
-        has_moved = lock.lock.folder != self.git.prefix
+        has_moved = lock.lock.folder != self.git.prefix or bool(_former_folders(self.git, self.facts, [self.stage]))
         for source in self.predicted:
             base = source.template.base if source.template else ""
             for (path, blob, lookup_blobs), commits in self._versions(source, contents):

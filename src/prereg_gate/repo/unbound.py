@@ -7,16 +7,21 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 
 from ..evidence import kinds
+from ..evidence.history import Change
+from ..evidence.stages import StageEvidence
 from ..evidence.store import LockedProtocol
 from ..evidence.study import StudyEvidence
 from ..protocol.paths import Pattern, clean
 from .git import Git, split_at_nul
-from .history import pathspecs_matching, pathspecs_under
+from .history import changes_of, pathspecs_matching, pathspecs_under
 from .worktree import is_document, printable
 
+_MOST_COMMITS = 100
 
-def changed_code(git: Git, evidence: StudyEvidence, locked: LockedProtocol) -> list[str]:
-    """The unbound files that differ in the work tree, the index or HEAD. Documents and results are not code."""
+
+def changed_code(git: Git, evidence: StudyEvidence, stage: StageEvidence) -> list[str]:
+    """The unbound files that differ now, or did when results were committed. Documents and results are not code."""
+    locked = stage.locked
     tracked = evidence.store.get(kinds.CODE, kinds.CODE.path(locked.id))
     folder = locked.lock.folder
     files = tracked.files if tracked else {}
@@ -31,6 +36,12 @@ def changed_code(git: Git, evidence: StudyEvidence, locked: LockedProtocol) -> l
         in_head = {printable(git.from_study(path)): blob for path, blob in git.tree("HEAD", [git.prefix or "."])}
         differing |= _differing(frozen, {path: in_head[path] for path in _code_among(in_head)})
 
+    # Stops: committing the results beside tuned code, and putting the frozen code back afterwards.
+    for change in _since_results(git, evidence, stage, _inside(git, results)):
+        path = printable(git.from_study(change.path))
+        if change.old and _differing({path: frozen.get(path, "")}, {path: change.old}) and _code_among([path]):
+            differing.add(path)
+
     unrelated = [Pattern(clean(text)) for text in (*locked.protocol.spec.unrelated, *results)]
     changed = []
     for path in sorted(differing - locked.lock.bindings.keys()):
@@ -38,6 +49,22 @@ def changed_code(git: Git, evidence: StudyEvidence, locked: LockedProtocol) -> l
         if not is_unrelated and not _is_result(evidence, locked.id, path, is_new=path not in frozen):
             changed.append(path)
     return changed
+
+
+def _since_results(git: Git, evidence: StudyEvidence, stage: StageEvidence, pathspecs: Sequence[str]) -> list[Change]:
+    """How HEAD differs from each of the last commits that wrote a stage's results after its freeze."""
+    globs = [source.template.filled({}) for source in stage.stage.sources if source.template and not source.known]
+    since = [f"^{commit}" for commit in evidence.custody.commits_that_wrote(stage.locked.path)]
+    options = (f"--max-count={_MOST_COMMITS}", "--ancestry-path", "HEAD", *since)
+    commits = git("rev-list", *options, "--", *pathspecs_matching(git, globs)).decode().split() if since else []
+    head = git.resolve("HEAD") if commits else ""
+    return changes_of(git, [f"{head} {commit}" for commit in commits if commit != head], pathspecs)
+
+
+def _inside(git: Git, but: Sequence[str]) -> list[str]:
+    """Pathspecs for the study's folder, less its evidence and some globs."""
+    inside = [*pathspecs_under(git, [""]), f":(top,exclude,literal){git.prefix}gates"]
+    return inside + [spec.replace(":(top)", ":(top,exclude,glob)", 1) for spec in pathspecs_matching(git, but)]
 
 
 def _result_globs(locked: LockedProtocol) -> list[str]:
@@ -70,8 +97,7 @@ def _code_among(paths: Collection[str]) -> list[str]:
 
 def _present(git: Git, but: Sequence[str]) -> tuple[dict[str, str], bool]:
     """Git's id for the present content of each tracked file that could be code, and whether all are as in HEAD."""
-    inside = ["--", *pathspecs_under(git, [""]), f":(top,exclude,literal){git.prefix}gates"]
-    inside += [spec.replace(":(top)", ":(top,exclude,glob)", 1) for spec in pathspecs_matching(git, but)]
+    inside = ["--", *_inside(git, but)]
     modified = set(split_at_nul(git("diff-index", "--name-only", "-z", "--ignore-submodules=none", "HEAD", *inside)))
     index = {}
     for line in split_at_nul(git("ls-files", "-z", "--stage", "-v", *inside)):

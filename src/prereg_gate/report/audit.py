@@ -130,13 +130,21 @@ def _conclusion(audit: Audit) -> Iterator[Block]:
         finding = Span(f"The audit fails: {counted(len(audit.violations), 'violation')}.", "bad")
     elif audit.unmet:
         finding = Span("No violation was found, but a demand is not met.", "bad")
-    elif starred or retried:
+    elif starred or any(step.attempts for step in audit.transitions):
         finding = Span("No violation was found.", "bold")
     else:
         finding = Span("The record is honest, as far as a clone can show.", "good")
 
     remarks = [] if audit.milestone is None else [f"The milestone is {audit.milestone}."]
     remarks += [f"Try {step.tries} for milestone {step.to}." for step in retried or audit.transitions[-1:]]
+    others = {
+        (each.study, each.protocol, each.stage)
+        for step in audit.transitions
+        for each in step.attempts
+        if not each.rival
+    }
+    if others:
+        remarks.append(f"{counted(len(others), 'other attempt')} did not pass.")
     if starred:
         remarks.append(f"Starred disclosures: {', '.join(starred)}.")
     yield Paragraph([finding, *(f" {remark}" for remark in remarks)])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..protocol.keys import PublicKey
 from ..protocol.stage import Ref
 from .findings import StudyDisclosure, disclose
-from .milestones import Transition, transitions
+from .milestones import Transition, baseline, transitions
 from .state import State
 from .witnessing import has_signed, why_not_drawn
 
@@ -31,7 +31,9 @@ def objections(state: State, demands: Demands) -> list[str]:
     reasons = []
     steps = transitions(state)
     if demands.milestone is not None and not steps:
-        reasons.append("no pass has moved the milestone yet")
+        start = baseline(state)
+        why = "" if start is None else f" (the study began at {start}, so the first pass must have `from = {start}`)"
+        reasons.append(f"no pass has moved the milestone yet{why}")
     elif demands.milestone is not None and steps[-1].to < demands.milestone:
         reasons.append(f"the study is at milestone {steps[-1].to}, not {demands.milestone}")
     reasons += [f"{ref} has not passed" for ref in demands.passes if not state.passed(ref)]

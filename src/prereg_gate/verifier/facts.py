@@ -77,6 +77,8 @@ class ResultFiles(NamedTuple):
     """Every content, past or present, that is not the one that was judged or is about to be."""
     old_lookups: Sequence[ResultFile] = ()
     """The contents that lookups had in commits which are not shown to have come after the freeze."""
+    lookalikes: Sequence[tuple[ResultFile, ResultFile]] = ()
+    """A judged table, with a file of its format and of about its size that did not follow the freeze."""
 
 
 class Tokens(NamedTuple):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from pydantic import Field
 
@@ -53,11 +53,15 @@ def baseline(state: State) -> int | None:
     for stage, _ in _judged_in_order(state):
         if stage.recorded_pass and stage.stage.spec.milestone:
             begun = {each.ref.protocol for each in state.attempts.before(stage) if each.study is None}
-            begun.add(stage.ref.protocol)
-            protocols = [locked.protocol for locked in state.evidence.ledger.locks if locked.id in begun]
-            moves = [other.spec.milestone for protocol in protocols for other in protocol.stages.values()]
-            return min(move.start for move in moves if move)
+            return lowest_start(state, begun | {stage.ref.protocol})
     return None
+
+
+def lowest_start(state: State, names: Collection[str]) -> int | None:
+    """The lowest `from` in some frozen protocols, if they have any."""
+    protocols = [locked.protocol for locked in state.evidence.ledger.locks if locked.id in names]
+    moves = [stage.spec.milestone for protocol in protocols for stage in protocol.stages.values()]
+    return min((move.start for move in moves if move), default=None)
 
 
 def _moving_passes(state: State) -> list[tuple[StageEvidence, StoredGate]]:

@@ -12,7 +12,8 @@ from ..protocol.admission import admission_faults
 from ..protocol.stage import Protocol
 from ..repo.facts import with_results_of_draft
 from ..repo.selection import Selection, hashes_of_run_files, select
-from ..verifier.milestones import current_milestone
+from ..report.progress import warn
+from ..verifier.milestones import current_milestone, lowest_start
 from ..verifier.refusals import refuse_added_violations, refuse_obstacles
 from ..verifier.state import State
 from ..verifier.verify import verify
@@ -71,6 +72,10 @@ def _refuse_twin(state: State, name: str) -> None:
 def _refuse_stray_milestone(state: State, protocol: Protocol) -> None:
     """Saves the author a pass that would move nothing. The audit needs no such rule: it follows only true steps."""
     current = current_milestone(state)
+    begun = lowest_start(state, {ref.protocol for ref in state.evidence.ledger.opened})
+    starts = [stage.spec.milestone.start for stage in protocol.stages.values() if stage.spec.milestone]
+    if current is None and begun is not None and starts and min(starts) > begun:
+        warn(f"The study began at milestone {begun}, so `{protocol.id}` moves nothing until it is at {min(starts)}.")
     for stage in protocol.stages.values():
         move = stage.spec.milestone
         if current is None or move is None:

@@ -55,7 +55,7 @@ def import_anew(workspace: Workspace, state: State, stage: StageEvidence, lenien
     files = [file for file in files if file.path in used]
     # Only a withdrawal judges records while bound files are not as frozen.
     bound = state.facts.bound_files(stage.ref.protocol)
-    changed = [*bound.changed, *bound.missing, *bound.new, *changed_code(workspace.git, state.evidence, stage.locked)]
+    changed = [*bound.changed, *bound.missing, *bound.new, *changed_code(workspace.git, state.evidence, stage)]
     return Records(columns, hashes_of(files), sorted(set(changed)), count_rows(arrays), raw_hashes_of(files))
 
 

@@ -31,7 +31,7 @@ def power_command(
 ) -> Reply:
     """Estimate the chance that a stage passes.
 
-    By default from the last rehearsal.
+    By default from the last rehearsal. With --from, the pilot's levels are recorded as touched.
     """
     from pathlib import Path
 
