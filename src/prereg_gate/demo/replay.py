@@ -1,4 +1,4 @@
-"""The steps that both demos are made of. Each calls a real workflow, and shows the command that would have done so."""
+"""The steps that the demos are made of. Each calls a real workflow, and shows the command that would have done so."""
 
 from __future__ import annotations
 
@@ -67,31 +67,35 @@ class Replay:
         """Commits the files in a new repository, which asks nothing of the user's git settings."""
         self.folder.mkdir(parents=True, exist_ok=True)
         run_git(self.folder, "init", "--quiet")
-        for key, value in _GIT_SETTINGS.items():
-            run_git(self.folder, "config", key, value)
+        self.configure_git(self.folder)
         commit_files(self.folder, {**files, ".gitignore": b"__pycache__/\n/report.html\n"}, "Draft the study")
-        self._say(f"{title}, in {self.folder}")
+        self.say(f"{title}, in {self.folder}")
+
+    def configure_git(self, repository: Path) -> None:
+        """Lets a repository of the demo commit, whatever the user's git settings are."""
+        for key, value in _GIT_SETTINGS.items():
+            run_git(repository, "config", key, value)
 
     def step(self, title: str, *explanation: str) -> None:
         """Announces the next step."""
         self.step_count += 1
-        self._say("", Span(f"{self.step_count}. {title}", "bold"), *explanation)
+        self.say("", Span(f"{self.step_count}. {title}", "bold"), *explanation)
 
     def freeze(self, protocol: str) -> None:
         """Does `gate freeze`."""
-        self._show_command(f"gate freeze {protocol}")
+        self.show_command(f"gate freeze {protocol}")
         lock, _ = freeze(self.workspace(), protocol)
-        self._say(f"Bound by SHA-256: {', '.join(lock.bindings)}")
+        self.say(f"Bound by SHA-256: {', '.join(lock.bindings)}")
 
     def run(self, stage: str) -> None:
         """Does `gate run`."""
-        self._show_command(f"gate run {stage}")
+        self.show_command(f"gate run {stage}")
         runs = run(self.workspace(), stage, None, False)
-        self._say(f"{runs.made} records made, stamped and committed. No metric is shown.")
+        self.say(f"{runs.made} records made, stamped and committed. No metric is shown.")
 
     def check(self, stage: str, layout: Callable[[Gate], Iterable[Block]] = verdict) -> Gate:
         """Does `gate check`, and shows the verdict in `layout`."""
-        self._show_command(f"gate check {stage}")
+        self.show_command(f"gate check {stage}")
         gate = check(self.workspace(), stage)
         self.show(layout(gate))
         return gate
@@ -103,7 +107,7 @@ class Replay:
             yield
         except GateError as error:
             self.refusals.append({"command": self._last_command, "exit": error.exit_code, "code": error.code})
-            self._say([Span(f"Refused (exit {error.exit_code}): ", "bad"), error.message])
+            self.say([Span(f"Refused (exit {error.exit_code}): ", "bad"), error.message])
         else:
             raise AssertionError(f"`{self._last_command}` should have been refused")
 
@@ -125,17 +129,19 @@ class Replay:
     def audit_and_report(self) -> tuple[Audit, Path]:
         """Does `gate audit` and `gate report`. Returns the audit and the report's path."""
         self.step("Audit it, as a stranger with a clone would")
-        self._show_command("gate audit")
+        self.show_command("gate audit")
         findings, _ = audit(self.workspace(), AuditOptions())
         self.show(audit_report(findings))
-        self._show_command("gate report")
+        self.show_command("gate report")
         path = report(self.workspace())
-        self._say(f"The report is {path}")
+        self.say(f"The report is {path}")
         return findings, path
 
-    def _show_command(self, command: str) -> None:
+    def show_command(self, command: str) -> None:
+        """Shows the command that the next step stands for."""
         self._last_command = command
-        self._say(Span(f"$ {command}", "dim"))
+        self.say(Span(f"$ {command}", "dim"))
 
-    def _say(self, *lines: Line) -> None:
+    def say(self, *lines: Line) -> None:
+        """Shows each line as a paragraph."""
         self.show([Paragraph(line) for line in lines])

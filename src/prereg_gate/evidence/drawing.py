@@ -46,6 +46,11 @@ def shuffled(pool: Sequence[Level], is_eligible: Truths, random_below: RandomBel
         places[chosen] = places[step]
 
 
+def in_order(levels: Iterable[Level]) -> list[Level]:
+    """Sorts levels, with numbers before text."""
+    return sorted(levels, key=lambda level: (isinstance(level, str), level))
+
+
 def untouched_levels(
     ledger: Ledger, locked: LockedProtocol, stage: Stage, draw: Draw, touches: Iterable[Touch]
 ) -> Truths:
@@ -123,7 +128,7 @@ def draw_protocol(
         for draw in stage.design.draws:
             is_eligible = _eligible(evidence.ledger, locked, stage, draw, touches)
             order = shuffled(draw.pool, is_eligible, randomness(stage, draw.factor))
-            chosen = sorted(islice(order, draw.size), key=lambda level: (isinstance(level, str), level))
+            chosen = in_order(islice(order, draw.size))
             levels[draw.factor] = chosen
             eligible[draw.factor] = int(is_eligible.sum())
             touches.append(_touch_of(locked, stage, draw.factor, chosen))

@@ -138,7 +138,7 @@ class PoolSeeds:
 
     def _clash_in_table(self) -> Sequence[Level]:
         table = self._table()
-        order = np.argsort(table, axis=None)
+        order = np.argsort(table, axis=None, kind="stable")
         values = table.ravel()[order]
         places = order % table.shape[1]
         clashes = np.flatnonzero((values[1:] == values[:-1]) & (places[1:] != places[:-1]))

@@ -12,7 +12,7 @@ from ..engine.accounting import with_rows
 from ..engine.judge import judge
 from ..engine.result import Disclosure, Result, RowCounts
 from ..errors import InvalidError, NotNowError, counted, listed
-from ..evidence.drawing import planned_touches, seeds_to_avoid, shuffled, untouched_levels
+from ..evidence.drawing import in_order, planned_touches, seeds_to_avoid, shuffled, untouched_levels
 from ..evidence.ledger import Touch, describe
 from ..evidence.stages import StageEvidence
 from ..execution.launcher import Launcher
@@ -34,7 +34,9 @@ from .rerun import require_bound_data
 from .touch import refuse_claimed
 from .workspace import Workspace
 
-_SEED_LIMITS = (2**31, 2**32, 2**63, 2**64)
+_SPARE_CANDIDATES = 20_000
+"""How many levels may turn out to have unusable seeds, before the search is given up."""
+_SEED_LIMITS = (2**31, 2**32, 2**64)
 """The bounds that libraries put on a seed."""
 
 
@@ -96,23 +98,24 @@ def _fresh_units(state: State, original: StageEvidence, count: int) -> list[Leve
     ledger = state.evidence.ledger
     touches = [*ledger.touches, *(touch for locked in ledger.locks for touch in planned_touches(locked))]
     is_untouched = untouched_levels(ledger, original.locked, stage, draw, touches)
-    levels: list[Level] = []
-    if count <= is_untouched.sum():
-        candidates = shuffled(draw.pool, is_untouched, secrets.randbelow)
-        levels = list(islice(filter(_has_new_seeds(stage, touches), candidates), count))
-    if len(levels) < count:
-        message = f"There are not {counted(count, 'level')} of {unit.name} whose seeds are all new and valid."
-        raise InvalidError("no-draw", message, f"Ask for fewer with `--units`. Or: {choose}")
-    return sorted(levels, key=lambda level: (isinstance(level, str), level))
+    # The runner is only known to take seeds of the size that it has had, so those are tried first.
+    limits = [limit for limit in _SEED_LIMITS if max(stage.unit_seeds, default=0) < limit]
+    for limit in limits:
+        if count > is_untouched.sum():
+            break
+        candidates = islice(shuffled(draw.pool, is_untouched, secrets.randbelow), _SPARE_CANDIDATES + 2 * count)
+        levels = list(islice(filter(_has_new_seeds(stage, touches, limit), candidates), count))
+        if len(levels) == count:
+            return in_order(levels)
+    message = f"{counted(count, 'untouched level')} of {unit.name} with new seeds could not be found."
+    raise InvalidError("no-draw", message, f"{choose} Or ask for fewer with `--units`.")
 
 
-def _has_new_seeds(stage: Stage, touches: Sequence[Touch]) -> Callable[[Level], bool]:
+def _has_new_seeds(stage: Stage, touches: Sequence[Touch], limit: int) -> Callable[[Level], bool]:
     """Returns a test of one level after another. Stops: a formula that leads fresh levels back to the old seeds."""
     unit = stage.design.unit.name
     formulas = [seed for seed in stage.seeds.values() if seed.uses(unit)]
     taken = seeds_to_avoid(touches)
-    # The runner is only known to take seeds of the size that it has had.
-    limit = next(limit for limit in _SEED_LIMITS if max(stage.unit_seeds, default=0) < limit)
 
     def test(level: Level) -> bool:
         seeds = {value for formula in formulas for value in formula.on(unit, [level])}
