@@ -61,6 +61,7 @@ def test_tables(name):
         (CLEAN.replace("0.25", "25%"), 2, "r.csv, line 3: `val_acc` is '25%'"),
         (CLEAN.replace("0.25", "1_0"), 2, "not a number"),
         (CLEAN.replace("0.25", "0,25"), 2, "line 3: the row has 4 cells"),
+        (CLEAN.replace("\n", ",\n").replace("0.25", "0,25"), 2, "line 3: the row has 5 cells"),
         (CLEAN.replace("old,2,0.25", "old,2"), 2, "line 3: the row has 2 cells"),
         ("arm,seed,val_acc,loss\nold,1,0.5,3\nold,2,4\n", 2, "line 3: the row has 3 cells"),
         (CLEAN.replace("old,2", "old,"), 2, "the factor `seed` is missing"),

@@ -41,6 +41,7 @@ SAME_VALUES = {
     "rows without the column": (LOWEST, logs(",9\nNaN,9\n5,1\n")),
     "highest": (LOGS + 'take = { highest = "loss" }', logs("3,1\n2,0\n")),
     "rows of two kinds for a step": (LOGS + 'take = { highest = "loss" }', logs("1,9\n2,\n2,1\n")),
+    "logged once, apart from the best row": (LOWEST, logs("3,\n2,\n,1\n")),
     "last": (LAST, logs("1,9\n2,1\n")),
     "last with a value": (LAST, logs("1,9\n,1\n2,\n")),
     "take after where": (LAST + "\nwhere = 'loss < 5'", logs("1,1\n7,9\n")),
@@ -106,6 +107,15 @@ REFUSED = {
         "r-a.csv, line 2 and r-b.csv, line 2. If the run was made twice",
     ),
     "a log without take": (LOGS, logs("1,1\n2,2\n"), '`take = "last"`'),
+    "logged often, apart from the best row": (LOWEST, logs("1,\n,1\n2,\n,9\n"), "never in a row with `loss`"),
+    "a key spelt otherwise": (JOINED, RUNS | {"runs.tsv": "run\tseed\nrun-x\t1\n"}, "Its first has run = 'run-x'"),
+    "rows inside, under another name": (
+        'records = "s{seed}.json"\ncolumns = { val_acc = "top1" }',
+        {"s1.json": '{"log": [{"top1": 1}]}'},
+        "`top1`, which is read as `val_acc`, is missing. Add it. If it has no value, write null or NA. The record has "
+        'log. A draft reads the rows inside it with `rows = "log"`',
+    ),
+    "a file without the rows": ('records = "*.json"\nrows = "log"', as_json({"id": 1}), "narrows the `*`"),
     "take by text": (LOWEST, logs("low,1\n"), "s1.csv, line 2: `loss` is 'low'"),
     "a further seed as a key": (KEYED, as_json({"runs": {n: {"acc": 1} for n in "123"}}), "seed = '3'"),
     "a seed as two keys": (KEYED, as_json({"runs": {n: {"acc": 1} for n in ("1", "01", "2")}}), "two keys fit"),
@@ -137,6 +147,17 @@ def test_a_run_that_diverged_is_unknown_and_not_its_last_good_row():
     assert read(logs("nan,9\nnan,9\n"), LOWEST, SEEDS) == [None, 2]
 
 
+def test_the_last_of_metrics_that_are_logged_in_rows_of_their_own():
+    def both(first):
+        columns = imported(logs(first), LAST, SEEDS, rule="max(loss) > max(val_acc)").columns()
+        return [columns[name].cells("cell")[0] for name in ("loss", "val_acc")]
+
+    assert both("9,\n,8\n3,\n,4\n") == [3, 4]
+    assert both("9,\n,8\nnan,\n,4\n") == [None, 4]
+    assert both("9,8\n,4\n") == [None, 4]
+    assert both(",8\n,4\n") == [None, 4]
+
+
 def test_every_row_is_judged_or_counted():
     records = imported(
         logs("1,9\n7,9\n2,1\n3,\n") | {"s2.csv": "loss,val_acc\nLoss?,Right?\n1,2\n"},
@@ -164,6 +185,7 @@ def test_a_nested_key_that_some_rows_lack_is_unknown_under_finite():
     assert read(as_json(rows), design=SEEDS, rule="any(finite(s.grade))") == ["A", None]
     assert refusal(as_json(rows), design=SEEDS, rule="any(finite(s.grde))")[0] == 2
     assert refusal(as_json(rows), design=SEEDS, rule='any(s.grade == "A")')[0] == 2
+    assert "`finite(s.grade)`" in refusal(as_json(rows), design=SEEDS, rule='any(s.grade == "A")')[1]
 
 
 def test_truths_and_accents_as_levels():

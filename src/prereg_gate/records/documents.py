@@ -75,7 +75,8 @@ def rows_in(place: str, document: Any, rows_key: str | None) -> list[Any]:
     rows = lookup(document, rows_key) if rows_key else document
     if rows_key and (rows is ABSENT or rows is None):
         problem = f"there is no `{rows_key}`, where the protocol expects the rows"
-        raise UnreadableRecordError(place, problem, "Add that key.")
+        remedy = "Add that key. If the file holds no results, move it aside; a draft narrows the `*` that caught it."
+        raise UnreadableRecordError(place, problem, remedy)
     return rows if isinstance(rows, list) else [rows]
 
 

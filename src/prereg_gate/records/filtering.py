@@ -53,12 +53,13 @@ def filtered(sheet: Sheet) -> Sheet:
             sheet.place(row),
             f"`where` is unknown, for want of a value of {listed(f'`{name}`' for name in names)}",
             f"{sheet.gap(row)}Fill in the value, or remove the row if it is not a result. "
-            f"A draft can pass over such rows, if its `where` starts with `finite({_as_written(names[0])}) and`.",
+            f"A draft can pass over such rows, if its `where` starts with `finite({as_written(names[0])}) and`.",
         )
     return sheet.only(holds != 0, BY_WHERE)
 
 
-def _as_written(name: str) -> str:
+def as_written(name: str) -> str:
+    """Returns a metric's name as a rule must write it."""
     return name if all(part.isidentifier() for part in name.split(".")) else f'field("{name}")'
 
 

@@ -68,7 +68,8 @@ def missing_columns(path: str, header: Sequence[str], wanted: Wanted) -> Unreada
     remedy = (
         "Name the columns as the protocol does, separated by commas, semicolons or tabs. A draft can use `columns` "
         'instead, for another name (`{ x = "Score" }`) or a column for each level (`{ x = "{arm} score" }`); '
-        "`lookup`, for a column of another file; or `numbered`, for a factor that counts rows."
+        "`lookup`, for a column of another file; or `numbered`, for a factor that counts rows. "
+        "If the file holds no results, as the log of a run that broke off may not, move it aside."
     )
     return UnreadableRecordError(
         path,

@@ -124,7 +124,12 @@ class Partners:
     def _why_none(self, file: LookupFile, cells: list[object]) -> str:
         if file.data is None:
             return f"There is no file {file.path}, which `lookup` names."
-        return f"{file.path} has no row with {self._describe(cells)}." if cells else f"{file.path} is empty."
+        index = self._index_of[file]
+        if self.rows.files[index].size == 0:
+            return f"{file.path} is empty."
+        # The two files may spell a key in different ways, as "01" and "sub-01".
+        first = [self.rows.column(name)[self.rows.starts[index]] for name in self._keys]
+        return f"{file.path} has no row with {self._describe(cells)}. Its first has {self._describe(first)}."
 
     def _refuse_contradiction(self, sheet: Sheet, name: str, ours: Cells, theirs: Cells, partners: Indices) -> None:
         """Refuses a row whose partner names another level than it does. This stops a run under another's settings."""

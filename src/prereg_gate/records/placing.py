@@ -97,6 +97,7 @@ def place(planned: RowLevels, layout: Grid, needs: Mapping[str, Need]) -> Record
         paths=[sheet.rows.paths[file] for file in files],
         left_out=sheet.tally,
         gap=sheet.gap,
+        key=sheet.source.metric_column,
     )
 
 

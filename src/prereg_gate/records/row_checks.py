@@ -28,6 +28,7 @@ _STEPS = (
     'If the rows are steps of one run, a draft picks one with `take = "last"` or `where`; once frozen, hand in only '
     "the planned one."
 )
+_OTHER_FILE = "If a `*` caught a file of another task, move that aside; a draft narrows the pattern."
 
 
 def belong_to_others(
@@ -79,7 +80,8 @@ def _undeclared(stage: Stage, sheet: Sheet, row: int, factor: str) -> GateError:
         remedy = "Each record is one row that names its levels. Fill it in, or remove the row if it is not a result."
         if cell is ABSENT:
             keys = sheet.as_object(row)
-            remedy = f"{sheet.gap(row) or suggestion(column, map(str, keys))}{remedy}{shape_hint(column, keys, factor)}"
+            cause = sheet.gap(row) or suggestion(column, map(str, keys))
+            remedy = cause + remedy + shape_hint(column, keys, factor, is_factor=True)
         else:
             remedy += f" A draft can pass over such rows with `where = 'finite({factor})'`."
         return UnreadableRecordError(place, f"the factor `{column}` is missing", remedy)
@@ -169,7 +171,7 @@ def refuse_duplicates(records: StageArrays) -> None:
             values.append([key_of(group.column(name)[index]) for name in records.needs])
     message = f"There are two records for {label(records.stage.layout[repeated])}: {places[0]} and {places[1]}."
     is_copy = values[0] == values[1] and any(value is not None for value in values[0])
-    raise DuplicateRecordError(message, f"{_COPY if is_copy else _SECOND_TRY} {_STEPS}")
+    raise DuplicateRecordError(message, f"{_COPY if is_copy else _SECOND_TRY} {_STEPS} {_OTHER_FILE}")
 
 
 def refuse_other_candidate(records: StageArrays, selected: Mapping[str, Any]) -> None:

@@ -16,7 +16,8 @@ from ..protocol.factors import label
 from ..protocol.stage import Stage
 from ..stats.ties import Indices
 from .cells import CellError, to_value
-from .column import ABSENT, Cells
+from .column import ABSENT, Cells, are_absent
+from .filtering import as_written
 from .objects import Columns
 from .sheet import Tally
 
@@ -37,6 +38,8 @@ class RecordGroup(NamedTuple):
     """How many of the source's rows are not among them, by reason."""
     gap: Callable[[int], str] = lambda _: ""
     """Says why a record may lack cells, as where a lookup has no row for it."""
+    key: Callable[[str], str] = str
+    """Returns the name that the files have for a metric."""
 
     @classmethod
     def of(cls, metrics: Mapping[int, Mapping[str, Any]], place: Callable[[int], str]) -> RecordGroup:
@@ -140,14 +143,18 @@ class StageArrays:
             return to_value(cells, need)
         except CellError as error:
             remedy = error.remedy
+            key = group.key(name)
             record = group.as_object(error.index)
-            keys = [str(key) for key in record]
+            keys = list(map(str, record))
             if cells[error.index] is ABSENT and keys:
-                cause = group.gap(error.index) or suggestion(name, keys)
+                cause = group.gap(error.index) or suggestion(key, keys)
                 remedy = f"{cause}{remedy} The record has {listed(keys, 20)}."
-                if group.paths:
-                    remedy += shape_hint(name, record)
-            raise UnreadableRecordError(group.place(error.index), f"`{name}` {error.problem}", remedy) from None
+                if group.paths and "." in key and not are_absent(cells).all():
+                    remedy += f" Other records have it. In a draft, `finite({as_written(name)})` lets some lack it."
+                elif group.paths:
+                    remedy += shape_hint(key, record, name)
+            subject = f"`{name}`" if key == name else f"`{key}`, which is read as `{name}`,"
+            raise UnreadableRecordError(group.place(error.index), f"{subject} {error.problem}", remedy) from None
 
     def _unknown_where_not_asked(self, cells: Cells, positions: Indices, need: Need) -> Cells:
         """Lets a record lack a metric that the rules ask only of other levels."""
@@ -171,21 +178,21 @@ class StageArrays:
         return self.has_duplicates
 
 
-def shape_hint(name: str, row: Mapping[str, Any], factor: str = "") -> str:
-    """Names the key of a source that would read a document whose row lacks `name`, with a space before it.
+def shape_hint(key: str, row: Mapping[str, Any], name: str, is_factor: bool = False) -> str:
+    """Names the key of a source that would read a document whose row lacks `key`, with a space before it.
 
-    `factor` is given where a factor is lacking, and not a metric.
+    `name` is the metric or factor that is read from there.
     """
-    for key, value in row.items():
-        if isinstance(value, list) and any(isinstance(item, Mapping) and name in item for item in value):
-            return f' A draft reads the rows inside it with `rows = "{key}"`.'
-        if isinstance(value, Mapping) and name in value:
-            return f' A draft reads it with `columns = {{ {factor or name} = "{key}.{name}" }}`.'
-    if not factor:
+    for outer, value in row.items():
+        if isinstance(value, list) and any(isinstance(item, Mapping) and key in item for item in value):
+            return f' A draft reads the rows inside it with `rows = "{outer}"`.'
+        if isinstance(value, Mapping) and key in value:
+            return f' A draft reads it with `columns = {{ {name} = "{outer}.{key}" }}`.'
+    if not is_factor:
         return " A draft can name another key with `columns`, or choose among a log's rows with `take` or `where`."
     return (
-        f' If the levels are keys or indices, a draft reads them with `columns = {{ x = "x.{{{factor}}}" }}`;'
-        " if they are in another file, with `lookup`."
+        f' A draft names another key with `columns = {{ {name} = "some.key" }}`. If the levels are keys or indices, it'
+        f' reads them with `columns = {{ x = "x.{{{name}}}" }}`; if they are in another file, with `lookup`.'
     )
 
 

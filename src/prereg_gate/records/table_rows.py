@@ -19,7 +19,7 @@ from ..protocol.columns import fold_column_name
 from ..protocol.factors import spells_number
 from ..stats.ties import Indices
 from .cells import number_in
-from .column import for_each_row, picked
+from .column import are_empty, for_each_row, picked
 from .files import Wanted
 from .splitting import Body
 
@@ -151,13 +151,24 @@ class _RowSorter:
                 numeric.update(index for index, cell in enumerate(cells) if _is_number(cell))
         return numeric
 
+    @cached_property
+    def _last_column_is_unused(self) -> bool:
+        """Whether there are rows of the header's width, and all end in an empty cell."""
+        is_regular = np.ones(self.body.size, dtype=bool)
+        is_regular[list(self.body.irregular)] = False
+        is_empty = are_empty(self.body.column(self.body.width - 1))
+        return bool(is_regular.any() and is_empty[is_regular].all())
+
     def refuse_slipped_cells(self, row: int, cells: list[str]) -> None:
         """Refuses a row whose cells may have slipped out of their columns.
 
         A row may leave off trailing text. If it lacks a number, nobody can say which one.
         """
         width = self.body.width
-        is_too_long = "".join(cells[width:]).strip()
+        is_too_long = bool("".join(cells[width:]).strip())
+        # Stops a stray separator from hiding where every row ends in an empty cell, which is all that it pushes out.
+        if len(cells) > width and cells[width - 1].strip():
+            is_too_long |= self._last_column_is_unused
         is_too_short = len(cells) < width and len(cells) <= max(self._numeric_columns, default=-1)
         if is_too_long or is_too_short:
             raise self.body.error(

@@ -12,9 +12,9 @@ from ..errors import UnreadableRecordError
 from ..language.needs import Need
 from ..protocol.factors import Finder, Grid
 from ..protocol.sources import Take
-from ..stats.ties import Floats, Truths
+from ..stats.ties import Floats, Indices, Truths
 from .cells import CellError, key_of, plain, to_value
-from .column import are_absent, are_empty, groups_of, numbered_by, repeated, replaced
+from .column import ABSENT, are_absent, are_empty, groups_of, numbered_by, picked, repeated, replaced
 from .sheet import Sheet
 
 BY_TAKE = "by `take`"
@@ -40,8 +40,10 @@ def taken(sheet: Sheet, grid: Grid, checked: Collection[str], metrics: Collectio
     # The sort puts rows without a rank last. It is stable, so the first wins a tie, among the rows that have results:
     # a log has rows of several kinds for one step.
     order = np.lexsort((lacks_results, ranks, groups))
+    taken_rows = order[np.diff(groups[order], prepend=-1) > 0]
+    sheet = _with_metrics_logged_apart(sheet, groups, taken_rows, checked, metrics)
     is_taken = np.zeros(sheet.size, dtype=bool)
-    is_taken[order[np.diff(groups[order], prepend=-1) > 0]] = True
+    is_taken[taken_rows] = True
     lacks_value = np.isnan(ranks)
     for name in factors:
         is_taken &= ~(lacks_results & are_empty(sheet.cells(name)))  # such a row is no record
@@ -51,6 +53,52 @@ def taken(sheet: Sheet, grid: Grid, checked: Collection[str], metrics: Collectio
         sheet = sheet.with_columns({name: replaced(sheet.column(name), lacks_value, unknown) for name in metrics})
     has_a_chance = is_taken | ~lacks_value
     return sheet.only(has_a_chance, WITHOUT_VALUE).only(is_taken[has_a_chance], BY_TAKE)
+
+
+def _with_metrics_logged_apart(
+    sheet: Sheet, groups: Indices, taken_rows: Indices, checked: Collection[str], metrics: Collection[str]
+) -> Sheet:
+    """Gives each record the metrics that its log writes only in rows of another kind than the taken one.
+
+    A trainer writes `val_acc` in some rows and `test_acc` in others. That is no reason for either to be unknown.
+    `groups` has each row's record, and `taken_rows` each record's row.
+    """
+    take = sheet.source.take
+    assert take is not None
+    lacking = [name for name in metrics if are_empty(picked(sheet.column(name), taken_rows)).any()]
+    if not lacking:
+        return sheet
+    is_same_kind = _are_like_the_taken_row(sheet, take, taken_rows[groups], checked)
+    for name in lacking:
+        cells = sheet.column(name)
+        is_written = ~are_empty(cells)
+        times_written = np.bincount(groups, is_written)[groups]
+        # Stops a run that diverged from being judged on an earlier row: a metric that such rows have is not apart.
+        shares_a_row = np.bincount(groups, is_written & is_same_kind)[groups] > 0
+        is_apart = (times_written > 0) & ~shares_a_row
+        last_written = np.zeros(len(taken_rows), dtype=np.intp)
+        np.maximum.at(last_written, groups[is_written], np.flatnonzero(is_written))
+        cells = replaced(cells, is_apart, picked(cells, last_written[groups]))
+        # Stops a choice from being made for the user: nothing says which of several values goes with the best row.
+        is_ambiguous = is_apart & (times_written > 1)
+        if take.column and is_ambiguous.any():
+            cells = replaced(cells, is_ambiguous, repeated(ABSENT, sheet.size))
+            why = f"`{name}` is logged several times, but never in a row with `{take.column}`, by which `take` chooses."
+            gaps = repeated(None, sheet.size) if sheet.gaps is None else sheet.gaps
+            sheet = sheet._replace(gaps=replaced(gaps, is_ambiguous, repeated(why, sheet.size)))
+        sheet = sheet.with_columns({name: cells})
+    return sheet
+
+
+def _are_like_the_taken_row(sheet: Sheet, take: Take, taken_row: Indices, checked: Collection[str]) -> Truths:
+    """Whether each row has the column that `take` chooses by; or, for "last", a checked metric of its taken row."""
+    if take.column:
+        return ~are_empty(sheet.cells(take.column))
+    is_alike = np.zeros(sheet.size, dtype=bool)
+    for name in checked:
+        is_written = ~are_empty(sheet.column(name))
+        is_alike |= is_written & is_written[taken_row]
+    return is_alike
 
 
 def _identity(find: Finder, cell: Any) -> Hashable:
