@@ -1,8 +1,5 @@
 """Runs each recipe of the cookbook on simulated records, and loads the stages that the reference pages show."""
 
-import csv
-import io
-import json
 import os
 import re
 import subprocess
@@ -10,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+import tool_files
 from builder import PROJECT
 from rules import load_text, normal, rows_of
 
@@ -27,7 +25,6 @@ def protocol_in(text):
 
 
 RECIPES = {part.partition("\n")[0]: protocol_in(part) for part in page("cookbook").split("\n## ")[1:]}
-PAIRS = {"arm": ["base", "new"], "seed": range(10)}
 
 
 def scores(*gains, noise=0.005):
@@ -46,42 +43,6 @@ ONE_STAGE = {
 }
 
 
-def inspect_logs():
-    def samples(arm):
-        rows = rows_of({"id": range(1, 41), "epoch": [1, 2]})
-        return [row | {"scores": {"match": {"value": "CI"[arm == "base" and row["id"] <= 10]}}} for row in rows]
-
-    return {
-        f"logs/{arm}/run_1.json": json.dumps({"status": "success", "samples": samples(arm)}) for arm in PAIRS["arm"]
-    }
-
-
-def harness_samples():
-    def lines(wrong):
-        factors = {"filter": ["strict-match", "flexible-extract"], "doc_id": range(100)}
-        return "\n".join(
-            map(json.dumps, rows_of(factors, exact_match=[[0.0] * wrong + [1.0] * (100 - wrong), [1.0] * 100]))
-        )
-
-    return {f"out/{arm}/lab__model/samples_gsm8k_T1.jsonl": lines(wrong) for arm, wrong in (("base", 25), ("new", 20))}
-
-
-def mlflow_export():
-    table = io.StringIO()
-    writer = csv.writer(table)
-    writer.writerow(["", "run_id", "status", "metrics.val/score", "params.arm", "params.seed"])
-    for at, row in enumerate(rows_of(PAIRS, score=[[0.5], [0.75]])):
-        writer.writerow([at, f"{at:032x}", "FINISHED", row["score"], row["arm"], row["seed"]])
-    return {"runs.csv": table.getvalue()}
-
-
-FILES = {
-    "Inspect logs": (inspect_logs, 0.25),
-    "lm-evaluation-harness samples": (harness_samples, 0.05),
-    "An MLflow export": (mlflow_export, 0.25),
-}
-
-
 def judged(protocol, stage, earlier=None, **metrics):
     return evaluate(protocol, stage, rows_of(protocol.stage(stage).layout.levels, **metrics), earlier)
 
@@ -89,7 +50,6 @@ def judged(protocol, stage, earlier=None, **metrics):
 def test_every_recipe_is_run_and_none_draws_a_warning():
     assert set(RECIPES) == {
         *ONE_STAGE,
-        *FILES,
         "A training script as it is",
         "Choose, then confirm",
         "Calibrate, then sweep",
@@ -123,11 +83,29 @@ def test_calibrate_then_sweep():
     assert (result.verdict, result.capacity.values["boundary"]) == ("pass", {"all": {"indoor": 0.5, "outdoor": 1}})
 
 
-@pytest.mark.parametrize("name", FILES)
-def test_the_files_of_other_tools(lab, name):
-    files, gain = FILES[name]
-    gate = lab.freeze(RECIPES[name]).put(files()).gate("check", "main")
-    assert gate["checks"]["better"]["statistics"][0]["estimate"] == pytest.approx(gain)
+def tool_recipes():
+    """Returns each tool's protocol. One that has no stage of its own continues the first on the page."""
+    opening, *sections = page("tools").split("\n### ")
+    recipes = {}
+    for section in sections:
+        recipe = protocol_in(section)
+        if "[stages." not in recipe:
+            recipe = protocol_in(opening) + recipe.partition("\n")[2]
+        recipes[section.partition("\n")[0]] = recipe
+    return recipes
+
+
+def test_every_tool_has_files_and_no_recipe_draws_a_warning():
+    assert list(tool_recipes()) == list(tool_files.BY_TOOL)
+    for protocol in map(load_text, tool_recipes().values()):
+        assert not [*admission_faults(protocol), *lint.warnings(protocol)]
+
+
+@pytest.mark.parametrize("tool", tool_files.BY_TOOL)
+def test_the_files_of_other_tools(lab, tool):
+    gate = lab.freeze(tool_recipes()[tool]).put(tool_files.BY_TOOL[tool]()).gate("check", "main")
+    (check,) = gate["checks"].values()
+    assert check["statistics"][0]["estimate"] == pytest.approx(0.25)
 
 
 @pytest.mark.parametrize("name", ["language", "capacity"])
