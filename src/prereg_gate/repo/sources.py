@@ -86,7 +86,7 @@ def hashes_of(files: Iterable[File]) -> dict[str, str]:
 def raw_hashes_of(files: Iterable[File]) -> dict[str, str]:
     """The hash of the very bytes, for those files and lookups whose LF form differs. Git LFS knows them by that."""
     contents = {path: data for file in files for path, data in [(file.path, file.data), *file.lookups] if data}
-    return {path: sha256(data) for path, data in contents.items() if b"\r\n" in data and not is_binary(data)}
+    return {path: sha256(data) for path, data in contents.items() if b"\r" in data and not is_binary(data)}
 
 
 def near_misses(study: Study, stage: Stage) -> list[str]:
