@@ -50,6 +50,7 @@ def assert_next_command_carries_on(lab, scene, shown):
     assert all((lab / "gates/a/pilot/records" / name).read_bytes() == data for name, data in spooled.items())
     assert lab.gate("audit")["ok"]
     assert lab.git("status", "--porcelain", "--untracked-files=no") == ""
+    assert not list(lab.path.glob("gates/**/*.part"))
 
 
 @pytest.mark.parametrize("scene", SCENES)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import NoReturn
 
 from ..evidence import kinds
@@ -14,6 +14,7 @@ from ..evidence.models import TOOL, Attempt, Provenance, Record
 from ..evidence.stages import StageEvidence
 from ..repo.bound import observe
 from ..repo.clock import now
+from ..repo.locks import has_system_locks
 from ..repo.trees import WorkTree
 from ..verifier.facts import BoundFiles
 from ..verifier.refusals import refuse_violations
@@ -86,7 +87,9 @@ class Maker:
 
     def make(self, run: int) -> Failure | None:
         """Makes one run. Does nothing if it is made, used up, or in the hands of another process or job."""
-        with self.spool.claim(run) as is_ours:
+        # A Slurm job's ticket keeps others away. A marker would add nothing, and would outlast a job that is killed.
+        is_ticket_enough = self.ticket is not None and not has_system_locks(self.spool.claims)
+        with nullcontext(True) if is_ticket_enough else self.spool.claim(run) as is_ours:
             return self._attempt(run) if is_ours and self.is_due(run) else None
 
     def _attempt(self, run: int) -> Failure | None:

@@ -16,6 +16,8 @@ from ..protocol.factors import label
 from .launcher import Launcher
 from .process import RunError, last_lines
 
+_WAKING = 0.1  # seconds; on Windows, Ctrl-C does not end a wait, and is seen only between two
+
 
 @dataclass(frozen=True)
 class Failure:
@@ -124,7 +126,8 @@ def _run_in_threads(work: Callable[[], None], count: int, on_interrupt: Callable
             threading.Thread(target=work_and_report, args=(finished,), daemon=True).start()
         try:
             for finished in endings:
-                finished.wait()
+                while not finished.wait(_WAKING):
+                    pass
         except KeyboardInterrupt:
             on_interrupt()
             for finished in endings:
@@ -134,9 +137,9 @@ def _run_in_threads(work: Callable[[], None], count: int, on_interrupt: Callable
 
 @contextmanager
 def _signals_as_interrupts() -> Iterator[None]:
-    """Makes a closed terminal or a scheduler's SIGTERM stop the runs as Ctrl-C does."""
+    """Makes a closed terminal, Ctrl-Break or a scheduler's SIGTERM stop the runs as Ctrl-C does."""
     old_handlers = {}
-    for name in ("SIGTERM", "SIGHUP"):
+    for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):
         number = getattr(signal, name, None)
         # A signal that the caller ignores, as `nohup` does, stays ignored.
         if number is not None and signal.getsignal(number) != signal.SIG_IGN:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
-import signal
 import subprocess
 import threading
 import time
@@ -15,11 +13,11 @@ from typing import Any
 
 from ..errors import InvalidError
 from ..records.documents import parse_json
+from . import groups
 
 GRACE = 3.0  # seconds between asking a run to stop and killing it
 ECHO = 0.3  # seconds in which a signal that reached a run may yet reach `gate`
 BRIEF = 1.0  # seconds within which a run can succeed without a question to the scheduler
-LINGER = 1.0  # seconds for which a run's own children may outlast it
 MAX_OUTPUT = 1_000_000  # bytes of metrics
 MAX_DEPTH = 50  # levels of nesting in a run's metrics, so that every later reader can take the record
 _LOG_END = 4000  # bytes at the end of a log in which its last lines are sought
@@ -56,12 +54,12 @@ class Children:
         self.stopping.set()
         processes = list(self.running)
         for process in processes:
-            _signal_group(process, kill=False)
+            groups.ask_to_stop(process)
         with suppress(subprocess.TimeoutExpired, KeyboardInterrupt):
             for process in processes:
                 process.wait(GRACE)
         for process in processes:
-            _signal_group(process, kill=True)
+            groups.kill(process)
 
     def run(
         self, words: list[str], folder: Path, environment: Mapping[str, str], log: Path, timeout: float | None
@@ -73,17 +71,17 @@ class Children:
 
         def expire() -> None:
             timed_out.set()
-            _signal_group(process, kill=True)
+            groups.kill(process)
 
         timer = threading.Timer(timeout or 0, expire)
         self.running.add(process)
         if timeout:
             timer.start()
         if self.stopping.is_set():  # `stop` may have come just too early to see this process
-            _signal_group(process, kill=True)
+            groups.kill(process)
         status = process.wait()
         timer.cancel()
-        _end_group(process)
+        groups.end_leftovers(process)
         self.running.discard(process)
 
         self._raise_if_stopped(status, time.monotonic() - began)
@@ -97,7 +95,7 @@ class Children:
 
     def _raise_if_stopped(self, status: int, seconds: float) -> None:
         """Raises if the run was stopped from outside, even on status 0: it may have written a half-trained result."""
-        signal_may_follow = self.scheduled or status in (-signal.SIGTERM, 128 + signal.SIGTERM)
+        signal_may_follow = self.scheduled or status in groups.STOPPED_STATUSES
         stopped = self.stopping.wait(ECHO if signal_may_follow else 0)
         # Thousands of brief runs in one allocation must not each put a question to the scheduler.
         is_worth_asking = self.scheduled or status != 0 or seconds > BRIEF
@@ -107,7 +105,7 @@ class Children:
 
 
 def _start(words: list[str], folder: Path, environment: Mapping[str, str], log: Path) -> subprocess.Popen[bytes]:
-    """Starts a command in a session of its own, so that it can be signalled with all its children."""
+    """Starts a command in a group of its own, so that it can be signalled with all its children."""
     with log.open("wb") as output:
         try:
             return subprocess.Popen(
@@ -117,29 +115,10 @@ def _start(words: list[str], folder: Path, environment: Mapping[str, str], log: 
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                start_new_session=True,
+                **groups.options_for_own_group(),
             )
         except OSError as error:
             raise RunError(f"could not start: {error.strerror}") from None
-
-
-def _end_group(process: subprocess.Popen[bytes]) -> None:
-    """Waits a moment for the children that a run left behind, then kills them: its snapshot goes to another run."""
-    deadline = time.monotonic() + LINGER
-    with suppress(OSError):  # none is left
-        while hasattr(os, "killpg") and time.monotonic() < deadline:
-            os.killpg(process.pid, 0)
-            time.sleep(0.005)
-        _signal_group(process, kill=True)
-
-
-def _signal_group(process: subprocess.Popen[bytes], kill: bool) -> None:
-    """Sends SIGKILL, or else SIGTERM, to a run and its own children."""
-    with suppress(OSError):  # they have ended already
-        if hasattr(os, "killpg"):
-            os.killpg(process.pid, signal.SIGKILL if kill else signal.SIGTERM)
-        else:
-            process.kill()
 
 
 def read_metrics(output_file: Path, name: str) -> dict[str, Any]:

@@ -237,7 +237,10 @@ class Snapshots:
         edited = []
         for path, sha in self.code.bound.items():
             place = snapshot.root / path
-            ways = {path, *folders_above([path]), os.path.relpath(os.path.realpath(place), snapshot.root)}
+            ways = {path, *folders_above([path])}
+            target = Path(os.path.realpath(place))
+            if target.is_relative_to(snapshot.root):
+                ways.add(target.relative_to(snapshot.root).as_posix())
             if sha and ways & changes.altered:
                 digest = self._checkout.digest(place, path)
                 if digest is None or digest.sha != sha:

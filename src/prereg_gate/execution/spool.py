@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import json
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from ..evidence import kinds
 from ..evidence.formats import lf, sha256
 from ..repo.commit import record
 from ..repo.git import Git
+from ..repo.locks import locked, marker_advice
 from ..repo.study import write_whole
 from .slurm import UnreachableError
 from .tickets import Tickets, names_in
@@ -27,6 +28,7 @@ class Spool:
     def __init__(self, git: Git, opening: str) -> None:
         self.folder = git.private / "spool" / opening[:20]
         self.logs = git.private / "logs" / opening[:20]
+        self.claims = self.folder / "claims"
         self.tickets = Tickets(self.folder / "tickets")
 
     def path(self, evidence: str) -> Path:
@@ -38,24 +40,16 @@ class Spool:
         write_whole(self.path(evidence), data, durable)
 
     def names(self, kind: str) -> list[str]:
-        """The files in one folder: `records`, `attempts` or `claims`."""
+        """The files in one folder: `records` or `attempts`."""
         return names_in(self.folder / kind)
 
-    @contextmanager
-    def claim(self, run: int, patience: float = 1.0) -> Iterator[bool]:
-        """Whether this process is now the only one at a run. The system lets go of the claim if the process dies."""
-        from filelock import FileLock, Timeout
+    def claim(self, run: int, patience: float = 1.0) -> AbstractContextManager[bool]:
+        """Yields whether this process is now the only one at a run."""
+        return locked(self.claims / str(run), patience)
 
-        lock = FileLock(self.folder / "claims" / str(run), timeout=patience)
-        try:
-            lock.acquire()
-        except Timeout:
-            yield False
-            return
-        try:
-            yield True
-        finally:
-            lock.release()
+    def advice_on_claims(self, runs: Iterable[int]) -> str:
+        """Returns a sentence to append to a remedy, if a killed process could be what holds these runs."""
+        return marker_advice(self.claims / str(run) for run in sorted(runs))
 
     def started(self) -> set[int]:
         """The runs that have a start here."""

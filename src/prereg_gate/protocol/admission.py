@@ -14,6 +14,7 @@ from ..errors import Fault, suggestion
 from ..language.needs import looked_at, needs_of
 from .freshness import SeenUnits, shared_units
 from .origin import Imported
+from .portability import names_are_portable
 from .sources import Source, format_of, unknown_format
 from .stage import Protocol, Ref, Stage
 
@@ -234,6 +235,8 @@ RULES = (
     AdmissionRule(_rules_can_pass, stops_cheat=False),
     # Stops the slip of a freeze whose files then turn out to be unreadable.
     AdmissionRule(_sources_can_be_read, stops_cheat=False),
+    # Stops the slip of evidence that no clone on Windows could hold.
+    AdmissionRule(names_are_portable, stops_cheat=False),
     # These stop slips that are in plain view in the protocol, so a study that was frozen before them keeps its passes.
     AdmissionRule(_error_rates_are_as_stated, stops_cheat=False),
     AdmissionRule(_no_channel_hides_another, stops_cheat=False),

@@ -14,11 +14,12 @@ from ..evidence.store import LockedProtocol
 from ..protocol.paths import Pattern
 from ..verifier.facts import BoundFiles, BoundHistory, Facts
 from .digests import Digest, digest_of
+from .filenames import is_respelt
 from .git import Git
 from .history import changes_of, pathspecs_under, with_merges
 from .ignore import ignored_among
 from .selection import Listing, files_matching
-from .study import OutsideError
+from .study import OutsideError, Study
 from .trees import Names, Tree
 
 
@@ -43,7 +44,11 @@ def observe(tree: Tree, locked: LockedProtocol, everything: bool) -> BoundFiles:
     if locked.protocol.path in changed:
         with suppress(OutsideError):
             edited_protocol = tree.read(locked.protocol.path)
-    return BoundFiles(changed, missing, _new_files(tree, locked) if everything else [], absent, edited_protocol)
+    added = _new_files(tree, locked) if everything else []
+    if isinstance(tree, Study):
+        # On macOS a file is listed with composed accents, also where the lock has it with decomposed ones.
+        added = [path for path in added if not is_respelt(tree.root, path, lock.bindings)]
+    return BoundFiles(changed, missing, added, absent, edited_protocol)
 
 
 def _is_frozen(lock: Lock, path: str, digest: Digest) -> bool:

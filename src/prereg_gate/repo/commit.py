@@ -23,7 +23,8 @@ from pathlib import Path
 from ..errors import NotNowError
 from .git import Git, GitError, join_with_nul, run_git
 from .history import changes_of
-from .study import Study, write_whole
+from .locks import locked, marker_advice
+from .study import Study, remove_partial_files, write_whole
 
 PATIENCE = 20  # seconds that a second writer waits
 _INDEX_TRIES = 20
@@ -72,20 +73,12 @@ def may_have_writers(git: Git) -> bool:
 @contextmanager
 def alone(git: Git) -> Iterator[None]:
     """Waits until no command is writing, and keeps all of them out meanwhile."""
-    from filelock import FileLock, Timeout
-
-    git.private.mkdir(exist_ok=True)
-    lock = FileLock(git.private / "write.lock", timeout=PATIENCE)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise BusyError(
-            "Another `gate` command is writing to this repository.", "Try again when it has finished."
-        ) from None
-    try:
+    lock = git.private / "write.lock"
+    with locked(lock, PATIENCE) as is_ours:
+        if not is_ours:
+            remedy = f"Try again when it has finished.{marker_advice([lock])}"
+            raise BusyError("Another `gate` command is writing to this repository.", remedy)
         yield
-    finally:
-        lock.release()
 
 
 def record(git: Git, files: Mapping[str, bytes], message: str) -> None:
@@ -219,6 +212,9 @@ def _recover(git: Git) -> None:
     blob_ids = {change.path: change.new for change in changes_of(git, [pinned], [":(top)"]) if change.new}
     contents = git.blobs(blob_ids.values())
     files = {path: contents[blob_id] for path, blob_id in blob_ids.items()}
+    _require_writable(Study(git.top), files)
+    for folder in _folders_of(files):
+        remove_partial_files(git.top / folder)
     head = git.resolve("HEAD")
     if head and _holds_all(git, head, blob_ids):  # cut short after step 3
         _check_out(git, files)

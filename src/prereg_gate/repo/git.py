@@ -54,6 +54,8 @@ _SETTINGS = (
     *("-c", f"core.hooksPath={os.devnull}"),
     # Evidence is compared in LF form, so a change of line ends is no reason to refuse a file.
     *("-c", "core.safecrlf=false"),
+    # Git for Windows otherwise refuses a path of more than 260 characters, as one in a snapshot may well be.
+    *("-c", "core.longpaths=true"),
 )
 # The commands that can start a hook.
 _WRITING = {"add", "checkout-index", "fast-import", "read-tree", "update-index", "update-ref", "write-tree"}

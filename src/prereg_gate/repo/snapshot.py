@@ -12,13 +12,14 @@ import json
 import os
 import stat
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from .checkout import Checkout, remove
 from .code import LINK, Entries, folders_above
+from .filenames import as_git_spells
 from .study import write_whole
 from .visible import is_bytecode, names_at
 from .watch import Watch
@@ -46,6 +47,29 @@ def signature_at(place: str, follow: bool = False) -> int | None:
         return _signature(os.stat(place, follow_symlinks=follow))
     except OSError:
         return None
+
+
+def _statuses_in(folder: str) -> Iterator[tuple[str, os.stat_result]]:
+    """Yields each name in a folder, with its status. Links are not followed."""
+    if os.stat not in os.supports_dir_fd:  # Windows cannot open a folder
+        for name in os.listdir(folder):
+            yield name, os.lstat(f"{folder}/{name}")
+        return
+    # With the folder open, the system looks up one name for each file, and not its whole path.
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        for name in os.listdir(descriptor):
+            yield as_git_spells(folder, name), os.lstat(name, dir_fd=descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _set_time(place: str, moment: float) -> None:
+    """Sets the time of a file, and never that of a link's target."""
+    if os.utime in os.supports_follow_symlinks:
+        os.utime(place, (moment, moment), follow_symlinks=False)
+    elif not os.path.islink(place):  # Windows
+        os.utime(place, (moment, moment))
 
 
 class Snapshot:
@@ -111,7 +135,7 @@ class Snapshot:
 
     def _is_real_folder(self, folder: str) -> bool:
         """Whether a folder is there, and no link has taken its place or that of one above it."""
-        place = os.path.join(self.root, folder).rstrip("/")
+        place = os.path.normpath(self.root / folder)
         return os.path.isdir(place) and os.path.realpath(place) == place
 
     def _inspect(self, path: str, changes: Changes) -> None:
@@ -137,21 +161,15 @@ class Snapshot:
             folder = waiting.pop()
             start = f"{folder}/" if folder else ""
             self._watch.add(f"{self.root}/{folder}", folder)
-            # With the folder open, the system looks up one name for each file, and not its whole path.
-            descriptor = os.open(f"{self.root}/{folder}", os.O_RDONLY)
-            try:
-                for name in os.listdir(descriptor):
-                    path = start + name
-                    status = os.lstat(name, dir_fd=descriptor)
-                    if signatures.get(path) == _signature(status):
-                        unchanged.add(path)
-                    elif path in self._folders and stat.S_ISDIR(status.st_mode):
-                        waiting.append(path)
-                        folders.add(path)
-                    elif path not in signatures and path != ".git":
-                        changes.added.add(path)
-            finally:
-                os.close(descriptor)
+            for name, status in _statuses_in(f"{self.root}/{folder}"):
+                path = start + name
+                if signatures.get(path) == _signature(status):
+                    unchanged.add(path)
+                elif path in self._folders and stat.S_ISDIR(status.st_mode):
+                    waiting.append(path)
+                    folders.add(path)
+                elif path not in signatures and path != ".git":
+                    changes.added.add(path)
         start = f"{top}/" if top else ""
         changes.altered.update(path for path in signatures.keys() - unchanged if path.startswith(start))
         self._folders -= {path for path in self._folders - folders if f"{path}/".startswith(start)}
@@ -251,7 +269,7 @@ class Snapshot:
             place = f"{self.root}/{path}"
             entry = self._checkout.recipes[path]
             try:
-                os.utime(place, (earlier, earlier), follow_symlinks=False)
+                _set_time(place, earlier)
             except FileNotFoundError:
                 continue
             self._sign(path)

@@ -16,6 +16,7 @@ from typing import BinaryIO
 from ..errors import InvalidError
 from ..evidence.formats import lf
 from ..evidence.kinds import is_evidence
+from .filenames import as_git_spells, is_link
 
 SMALL = 1 << 15  # a file of fewer bytes than this is read in one call
 # A link is followed only after it has been checked, and a named pipe must not make a command wait for ever.
@@ -144,10 +145,12 @@ class Study:
         folder, _, name = path.rpartition("/")
         if folder not in self._real_folders:
             self._real_folders[folder] = self.real(folder)
-        try:
-            return os.open(f"{self._real_folders[folder]}/{name}", _READ_FLAGS)
-        except (OSError, ValueError):
-            pass  # it may be a link, which needs the full check
+        # Windows lacks this flag, and would follow a link out of the repository.
+        if hasattr(os, "O_NOFOLLOW"):
+            try:
+                return os.open(f"{self._real_folders[folder]}/{name}", _READ_FLAGS)
+            except (OSError, ValueError):
+                pass  # it may be a link, which needs the full check
         try:
             return os.open(self.real(path), _READ_FLAGS)
         except PermissionError:
@@ -174,14 +177,14 @@ class Study:
                 for entry in entries:
                     if entry.name == ".git":
                         continue
-                    path = prefix + entry.name
+                    path = prefix + as_git_spells(trail[-1], entry.name)
                     if not entry.is_dir():
                         yield path
                         continue
                     if len(trail) >= depth or not enter(path):
                         continue
                     try:
-                        target = self.real(path) if entry.is_symlink() else entry.path
+                        target = self.real(path) if is_link(entry.path) else entry.path
                     except OutsideError:
                         yield path
                         continue
@@ -217,7 +220,7 @@ class Study:
         return files
 
     def _is_not_link(self, path: str) -> bool:
-        return not os.path.islink(self.root / path)
+        return not is_link(self.root / path)
 
     def check_writable(self, path: str) -> None:
         """Raises OutsideError if the way to the folder of `path` passes through any link."""
@@ -248,3 +251,9 @@ def write_whole(path: Path, data: bytes, durable: bool = False) -> None:
     except BaseException:
         Path(partial).unlink(missing_ok=True)
         raise
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Removes what `write_whole` left in a folder when it was killed. Nothing may be writing there."""
+    for partial in folder.glob(f".{'[0-9a-f]' * 12}.part"):
+        partial.unlink(missing_ok=True)

@@ -17,6 +17,7 @@ from pathlib import Path
 
 from ..evidence.formats import lf
 from .code import Code, folders_above, with_all_objects
+from .filenames import as_git_spells
 from .git import Git, GitError, run_git
 from .ignore import ignored_among
 from .worktree import digest_at, printable
@@ -36,7 +37,7 @@ def is_bytecode(name: str) -> bool:
 def names_at(place: Path) -> list[str]:
     """Lists a folder. Whatever is no folder, or may not be read, holds nothing."""
     try:
-        return os.listdir(place)
+        return [as_git_spells(place, name) for name in os.listdir(place)]
     except OSError:
         return []
 
@@ -100,7 +101,7 @@ class Visible:
             start = f"{folder}/" if folder else ""
             for place in self.code.places_now(self.git, folder):
                 for entry in _entries_at(place):
-                    path = start + entry.name
+                    path = start + as_git_spells(place, entry.name)
                     if path in tracked or path in self.code.folders or path in self.links or path == self.evidence:
                         continue
                     if entry.name != ".git" and not is_bytecode(entry.name) and (only is None or path in only):

@@ -73,11 +73,14 @@ def _recorded_gate(state: State, stage: StageEvidence) -> Gate:
 
 def require_idle(workspace: Workspace, stage: StageEvidence) -> None:
     """Raises while a run of the stage is under way."""
-    busy = Spool(workspace.git, stage.stamp["opening"]).under_way() if stage.opening else set()
+    if not stage.opening:
+        return
+    spool = Spool(workspace.git, stage.stamp["opening"])
+    busy = spool.under_way()
     if busy:
         raise commit.BusyError(
             f"Run {listed(sorted(busy))} of {stage.ref} is still under way.",
-            "Wait for it, or stop it. `gate status` shows any Slurm job, for `scancel`.",
+            f"Wait for it, or stop it. `gate status` shows any Slurm job, for `scancel`.{spool.advice_on_claims(busy)}",
         )
 
 

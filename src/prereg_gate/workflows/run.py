@@ -212,5 +212,5 @@ def require_made(maker: Maker, missing: list[int], failures: list[Failure], opti
         raise NotNowError("run-failed", "\n".join(lines), remedy)
     raise BusyError(
         f"Run {listed(missing)} of {ref} is in the hands of another process or a Slurm job.",
-        "Wait for it to finish; `gate status` shows how far it is.",
+        f"Wait for it to finish; `gate status` shows how far it is.{maker.spool.advice_on_claims(missing)}",
     )
