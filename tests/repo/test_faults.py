@@ -62,7 +62,8 @@ def test_the_next_command_carries_on(tmp_path, scene):
     tried = set()
     for fault in ("kill", "full"):
         for step in itertools.count(1):
-            lab = Lab(shutil.copytree(start.path, tmp_path / f"{fault}-{step}"))
+            # Each copy is alone in its folder. A run links every neighbour, so each would add a step, without end.
+            lab = Lab(shutil.copytree(start.path, tmp_path / f"{fault}-{step}" / "study"))
             status, output, errors = lab.attempt(*words, "--json", FAULT=f"{fault} {step}")
             if "FAULT" not in errors:
                 assert status == expected
