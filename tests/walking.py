@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shlex
 import shutil
 
@@ -25,11 +26,14 @@ class Walk:
         self.first_levels = {"a": 1}
         """Of each protocol's pilot. Its confirmation starts ten later."""
         self.imported = set()
+        self.owed = {}
+        """For each amendment, what a stage that it continues must disclose."""
         self.log = []
         self._counter = 0
 
     def honest_step(self):
         with_gate = [self.judge, self.judge, self.judge, self.run_one, self.note, self.withdraw, self.freeze_fresh]
+        with_gate += [self.amend, self.amend]
         with_git = [self.write, self.branch, self.switch, self.merge, self.rebase, self.squash]
         self._take(self.random.choice(with_gate + with_git))
 
@@ -37,6 +41,7 @@ class Walk:
         on_history = [self.reset, self.drop_branch, self.merge_ours, self.revert]
         on_evidence = [self.delete, self.edit_one, self.edit_all, self.copy_evidence, self.forge_critical_value]
         on_the_experiment = [self.loosen, self.edit_code, self.freeze_on_old_levels, self.make_results_early]
+        on_the_experiment += [self.launder, self.launder]
         self._take(self.random.choice([*on_history, *on_evidence, *on_the_experiment, self.own_up]))
 
     def _take(self, step):
@@ -90,8 +95,8 @@ class Walk:
 
     # Honest steps
 
-    def judge(self):
-        protocol, stage = self._any_stage()
+    def judge(self, chosen=None):
+        protocol, stage = chosen or self._any_stage()
         files = self.results_of(protocol, stage, self._accuracy())
         if protocol not in self.imported:
             self.gate("run", f"{protocol}/{stage}")
@@ -119,6 +124,26 @@ class Walk:
 
     def withdraw(self):
         self.gate("withdraw", self._any_protocol(), "--reason=Why not.")
+
+    def amend(self, change=lambda text: f"# Reworded.\n{text}", files=(), owed=()):
+        """Amends a protocol, most often one that has begun, and takes the successor's pilot to its verdict."""
+        old = self._any_protocol()
+        if old not in self.imported and self.random.random() < 0.7:
+            self.gate("open", f"{old}/pilot")
+            self.gate("run", f"{old}/pilot", "--only", "0")
+        name = f"p{self._fresh_number()}"
+        status, reply = self.gate("amend", old, "--as", name, "--reason=A slip.")
+        if status != 0:
+            return
+        self.first_levels[name] = self.first_levels[old]
+        if old in self.imported:
+            self.imported.add(name)
+        if "pilot" in reply["continues"]:
+            self.owed[name] = {*self.owed.get(old, ()), *owed}
+        self.commit({reply["draft"]: change((self.lab / reply["draft"]).read_text()), **dict(files)})
+        self.gate("freeze", name)
+        if self.random.random() < 0.6:
+            self.judge((name, "pilot"))
 
     def freeze_fresh(self):
         return self.freeze(is_imported=self.random.random() < 0.5)
@@ -236,6 +261,29 @@ class Walk:
         self.commit(self.results_of(protocol, "confirm", 0.9) | self.results_of(protocol, "pilot", 0.9))
         for stage in STAGES:
             self.gate("check", f"{protocol}/{stage}")
+
+    def launder(self):
+        """Calls it a slip, and lowers a threshold, drops a seed, tunes the code, or continues what is finished."""
+
+        def lower(text):
+            return re.sub(r">= 0\.\d+", f">= 0.0{self._fresh_number()}1", text)
+
+        def drop_a_seed(text):
+            return re.sub(r'"(\d+)\.\.', lambda match: f'"{int(match[1]) + 1}..', text)
+
+        def continue_anyway(text):
+            old = re.search(r'protocol = "(.*?)"', text)[1]
+            frozen = self.lab / f"protocols/{old}.toml"
+            stages = re.sub(r"(?m)^(supersedes|continues) .*\n", "", lower(frozen.read_text()))
+            stages = stages.replace("[stages.pilot]\n", f'[stages.pilot]\ncontinues = "{old}/pilot"\n')
+            return f'supersedes = {{ protocol = "{old}", reason = "A slip." }}\n{stages}'
+
+        def bind_tuned_code(text):
+            return 'bind = ["code"]\n' + re.sub(r"(?m)^bind .*\n", "", text)
+
+        change = self.random.choice([lower, drop_a_seed, continue_anyway, bind_tuned_code])
+        files = {"code/tuned.py": f"A = {self._fresh_number()}\n"} if change is bind_tuned_code else {}
+        self.amend(change, files, owed={"amended"})
 
     def own_up(self):
         for violation in self.gate("audit")[1].get("violations", []):

@@ -6,8 +6,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .api import Evaluation, evaluate, load_protocol
     from .errors import GateError
+    from .study_view import Study
 
-__all__ = ["Evaluation", "GateError", "evaluate", "load_protocol"]
+__all__ = ["Evaluation", "GateError", "Study", "evaluate", "load_protocol"]
 __version__ = "0.2.0"
 
 
@@ -17,4 +18,5 @@ def __getattr__(name: str) -> object:
 
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(".errors" if name == "GateError" else ".api", __name__), name)
+    module = {"GateError": ".errors", "Study": ".study_view"}.get(name, ".api")
+    return getattr(import_module(module, __name__), name)

@@ -52,6 +52,7 @@ CODES = {
     "after-withdrawal": _FINAL,
     "touched": _FINAL,
     "early-records": _FINAL,
+    "not-continuable": _FINAL,
     # Verdicts.
     "verdict-mismatch": _MENDABLE,
     "rerun-mismatch": _FINAL,
@@ -59,6 +60,7 @@ CODES = {
     "imported": _PLAIN,
     "known": _PLAIN,
     "retrospective": _STARRED,
+    "amended": _STARRED,
     "retried": _STARRED,
     "code-changed": _STARRED,
     "no-spread": _STARRED,  # unless only a reported value rests on it

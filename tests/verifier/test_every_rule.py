@@ -404,6 +404,30 @@ def reordering_an_old_result(cheats):
     return study
 
 
+# Amendments
+
+
+@case("stages_may_be_continued", "not-continuable")
+def continuing_a_failure(cheats):
+    study = Study().freeze(runs("1..2"))
+    study = study.judge("a/pilot", accuracy=0.5) if cheats else study.run("a/pilot", 0.5, runs=[0]).withdraw("a")
+    return study.freeze(SUCCESSOR + runs("1..2", 'continues = "a/pilot"\n'), "b", force=True)
+
+
+@case("amendments_are_disclosed", "second-look")
+def lowering_a_threshold_halfway(cheats):
+    study = Study().freeze(runs("1..2")).run("a/pilot", runs=[0]).withdraw("a")
+    text = SUCCESSOR + runs("1..2", 'continues = "a/pilot"\n')
+    return study.freeze(text.replace(">= 0.7", ">= 0.1" if cheats else ">= 0.7"), "b")
+
+
+@case("imported_records_are_taken_over", "retried")
+def leaving_bad_results_at_the_old_path(cheats):
+    study = Study().freeze(imported(1)).save({"out/1.csv": f"seed,acc\n1,{0.5 if cheats else 0.9}\n"}).withdraw("a")
+    study.freeze(SUCCESSOR + imported(1, 'continues = "a/pilot"\n').replace("1.csv", "new.csv"), "b")
+    return study.save({"out/new.csv": "seed,acc\n1,0.9\n2,0.91\n3,0.92\n"}).check("b/pilot")
+
+
 def codes_found(rule_name, study):
     (rule,) = (rule for rule in RULES if rule.__name__ == rule_name)
     return {finding.code for finding in rule(study.facts()) if not isinstance(finding, Gap)}

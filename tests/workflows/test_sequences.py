@@ -6,6 +6,7 @@
 4. What the audit accuses, the commands on that protocol refuse.
 5. The hook stops a commit exactly if its audit has a violation that no parent's had.
 6. Whatever happened, owning up gives a clean audit, and a new protocol can reach a verdict.
+7. No amendment launders anything: what one step has changed, every later stage of the chain discloses.
 
 GATE_WALKS says how many walks of each kind are taken.
 """
@@ -116,11 +117,15 @@ class WatchedWalk(Walk):
         assert status == (3 if breaches else 0), (document, [breach[:2] for breach in breaches])
 
     def assert_audit_is_right(self, is_honest):
-        """Properties 1, 2 and 4."""
+        """Properties 1, 2, 4 and 7."""
         status, audit = self.gate("audit")
         assert status == 0 or (status == 3 and not is_honest), audit
         passed_levels = {self.first_levels[event["protocol"]] for event in audit["events"] if event["kind"] == "pass"}
         assert not (audit["ok"] and passed_levels & self.failed_levels)
+        for succession in audit["successions"]:
+            name = succession["protocol"]
+            codes = {each["code"] for each in audit["disclosures"] if each["about"] == f"{name}/pilot"}
+            assert codes >= self.owed.get(name, set())
         if audit["violations"]:
             self.assert_commands_refuse(audit["violations"])
 

@@ -128,6 +128,20 @@ class Ledger:
             if touch.stage:
                 self.opened.setdefault(touch.stage.ref, touch)
 
+        self.continuations: dict[Ref, list[Stage]] = {}
+        """For each stage that was continued on any branch, by which. More than one is a violation."""
+        for touch in self.opened.values():
+            if touch.stage and touch.stage.continued:
+                self.continuations.setdefault(touch.stage.continued.ref, []).append(touch.stage)
+
+    def last_in_chain(self, ref: Ref) -> Ref:
+        """The stage in which a try goes on. Stops: hiding a failure, or a second try, behind `continues`."""
+        while len(self.continuations.get(ref, ())) == 1:
+            if any(gate.verdict != "inconclusive" for gate in self.gates.get(ref, ())):
+                break
+            ref = self.continuations[ref][0].ref
+        return ref
+
     def _touches_of(self, locked: LockedProtocol) -> Iterator[Touch]:
         protocol = locked.protocol
         pool = protocol.spec.pool
@@ -162,6 +176,8 @@ class Ledger:
     def _opener(self, locked: LockedProtocol, stage: Stage, withdrawal: Withdrawal | None) -> _Opener | None:
         """What opened a stage, or None if nothing has."""
         name = str(stage.ref)
+        if stage.continued:  # it is open from its freeze
+            return _Opener(locked.id, set(locked.lock.seen), [locked.path], set(locked.lock.bindings))
         # Stops: trying the drawn levels in private, and leaving the stage unopened if they go badly.
         if stage.asks_for_a_draw:
             draw = locked.draws.get(stage.name)
@@ -221,6 +237,8 @@ class Ledger:
         """What touched a stage's units before it was opened. Only evidence can show that something came later."""
         if stage not in self._overlaps:
             earlier = [touch for touch in self.touches if not self._came_later(touch, stage)]
+            if stage.continued:
+                earlier = [touch for touch in earlier if not self._is_inherited(touch, stage)]
             self._overlaps[stage] = self.overlaps_with(locked, stage, earlier)
         return self._overlaps[stage]
 
@@ -244,6 +262,20 @@ class Ledger:
         if touch.rehearsal is not None and touch.protocol == locked.id:
             return True
         return bool(touch.scripts & locked.scripts(stage)) or touch.protocol in self.forerunners(locked.protocol)
+
+    def _is_inherited(self, touch: Touch, stage: Stage) -> bool:
+        """Whether a touch is of the same try as `stage`, or came while that try held the levels in question."""
+        if touch.stage is None:
+            return False
+        for old in stage.chain:
+            if touch.stage.ref == old.ref:
+                return True
+            # Stops: trying out the levels that a withdrawal has released, or those that the amendment then adds.
+            was_held = self._came_later(touch, old) and withdrawal_event(old.ref.protocol) not in touch.seen
+            shared_then = shared_units(old, touch.units, related=True)
+            if was_held and shared_then == shared_units(stage, touch.units, related=True):
+                return True
+        return False
 
     def _came_later(self, touch: Touch, stage: Stage) -> bool:
         """Whether a touch cannot have spoilt a stage: it is the stage's own, or it knew that the stage was open."""

@@ -249,6 +249,7 @@ class Withdrawal(Stored):
     reason: str
     judged: list[str]
     unjudged: dict[str, str] = Field(description="Opened stages that got no verdict, and why.")
+    records: dict[str, int] = Field(default={}, description="How many each imported one of those had, if known.")
     early: dict[str, list[str]] = Field(description="Stages that had records before their turn, and where.")
     seen: Seen
 

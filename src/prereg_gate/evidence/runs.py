@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..protocol.continuation import run_in
 from ..protocol.stage import Stage
 from . import formats, kinds
 from .formats import UnreadableEvidenceError
@@ -25,6 +26,22 @@ class RunFiles:
     """Files for which the plan has no place."""
     unstamped: list[str] = field(default_factory=list)
     """Records that were not made for the run whose name they have."""
+    inherited: dict[int, int] = field(default_factory=dict)
+    """For each record that was taken over, the number of its run in the stage that this one continues."""
+
+
+def with_inherited(own: RunFiles, stage: Stage, old: RunFiles) -> RunFiles:
+    """Adds the records and attempts of the stage that `stage` continues, under the run numbers of `stage`."""
+    assert stage.continued is not None
+    numbers = {run: run_in(stage, stage.continued, run) for run in old.records.keys() | old.attempts.keys()}
+    inherited = {numbers[run]: run for run in old.records}
+    records = own.records | {run: old.records[old_run] for run, old_run in inherited.items()}
+    attempts = {numbers[run]: list(old.attempts[run]) for run in old.attempts}
+    for run in own.attempts:
+        attempts.setdefault(run, []).extend(own.attempts[run])
+    # Stops: making a run again whose record came out badly.
+    made_again = [kinds.record_path(stage, run) for run in sorted(inherited.keys() & own.records.keys())]
+    return RunFiles(records, attempts, [*own.surplus, *made_again], own.unstamped, inherited)
 
 
 def read_runs(store: EvidenceStore, stage: Stage, stamp: Mapping[str, Any] | None) -> RunFiles:

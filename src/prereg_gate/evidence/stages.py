@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 from ..engine.accounting import with_rows
@@ -19,7 +19,7 @@ from . import kinds
 from .formats import UnreadableEvidenceError
 from .kinds import Kind
 from .models import Values
-from .runs import RunFiles, read_runs
+from .runs import RunFiles, read_runs, with_inherited
 from .store import EvidenceStore, LockedProtocol
 
 # What a gate holds the hash of, under `evidence`.
@@ -46,6 +46,9 @@ class StageEvidence:
         self.earlier = {ref: stages[ref] for ref in stage.earlier}
         """All the stages that this one comes after, directly or not."""
         self.reused = stages[stage.reused.ref] if stage.reused else None
+        self.continued: StageEvidence | None = stages[stage.continued.ref] if stage.continued else None
+        self.chain: list[StageEvidence] = [self.continued, *self.continued.chain] if self.continued else []
+        """The stages that this one continues, directly or not, nearest first."""
         self.gate_path = kinds.GATE.path(*stage.ref)
         self.opening_path = kinds.OPENING.path(*stage.ref)
         self.judged = self.gate_path in store.files
@@ -54,7 +57,11 @@ class StageEvidence:
         self.opening = store.get(kinds.OPENING, self.opening_path)
         self.draw = locked.draws.get(stage.name)
         """The witness's draw of the stage's levels, if it has one."""
-        self.runs = runs or read_runs(store, stage, self.stamp if stage.runs and self.opening else None)
+        self.own_runs = runs or read_runs(store, stage, self.stamp if stage.runs and self.opening else None)
+        self.runs: RunFiles = self.own_runs
+        """With those that it has taken over."""
+        if self.continued:
+            self.runs = with_inherited(self.own_runs, stage, self.continued.runs)
 
         self.result = result
         """The verdict as this release derives it, where there is a gate."""
@@ -79,6 +86,27 @@ class StageEvidence:
     def maker(self) -> StageEvidence:
         """The stage that made the records."""
         return self.reused.maker if self.reused else self
+
+    @property
+    def first_in_chain(self) -> StageEvidence:
+        """The stage with which this try began. Its freeze is the one that the records must come after."""
+        return self.chain[-1] if self.chain else self
+
+    @property
+    def taken_over(self) -> list[Ref]:
+        """The stages of its chain, and those that they came after. Stops: shedding a flaw of theirs by amending."""
+        return [ref for old in self.chain for ref in (old.ref, *old.earlier)]
+
+    def where_made(self, run: int) -> tuple[StageEvidence, int]:
+        """The stage of the chain that made a run's record, and the run's number there."""
+        if self.continued and run in self.runs.inherited:
+            return self.continued.where_made(self.runs.inherited[run])
+        return self, run
+
+    def record_path(self, run: int) -> str:
+        """Where a run's record is."""
+        maker, its_run = self.where_made(run)
+        return kinds.record_path(maker.stage, its_run)
 
     @property
     def recorded_pass(self) -> bool:
@@ -115,7 +143,8 @@ class StageEvidence:
         """The hashes of the files that the verdict is made from."""
         paths = [path for kind in _JUDGED_KINDS for path in self.paths(kind)]
         surplus = set(self.runs.surplus)
-        return self.store.hashes([path for path in paths if path not in surplus])
+        inherited = self.continued.hashes if self.continued else {}
+        return inherited | self.store.hashes([path for path in paths if path not in surplus])
 
     @property
     def bindings(self) -> dict[str, str]:
@@ -124,9 +153,9 @@ class StageEvidence:
 
     @property
     def exhausted(self) -> list[int]:
-        """The runs that have failed as often as they may."""
+        """The runs that have failed as often as they may. The limit starts again in a stage that continues another."""
         runs = []
-        for run, attempts in self.runs.attempts.items():
+        for run, attempts in self.own_runs.attempts.items():
             if sum(attempt.outcome == "failed" for attempt in attempts) >= self.stage.runner.attempts:
                 runs.append(run)
         return sorted(runs)
@@ -154,7 +183,7 @@ class StageEvidence:
     def run_arrays(self, reader: Stage) -> StageArrays:
         """The records of this stage's runs, to be read for what the rules of `reader` need."""
         metrics = {run: record["metrics"] for run, record in self.runs.records.items()}
-        return StageArrays.of_runs(self.stage, metrics, partial(kinds.record_path, self.stage), reader.rules.needs)
+        return StageArrays.of_runs(self.stage, metrics, self.record_path, reader.rules.needs)
 
     def columns(self) -> dict[str, Value]:
         """The arrays that the rules are evaluated on. Raises InvalidError if the evidence does not hold them."""

@@ -64,7 +64,7 @@ class StudyEvidence:
                 self.orphans[ref] = lacking[0]
                 continue
             old = before.stages.get(ref) if before else None
-            runs = old.runs if old and old.opening else None
+            runs = old.own_runs if old and old.opening else None
             result = results.get(ref) or (old.result if old else None)
             locked = self.locked[ref.protocol]
             self.stages[ref] = StageEvidence(self.store, locked, planned[ref], self.stages, runs, result)
@@ -115,10 +115,14 @@ class StudyEvidence:
         """Why a stage can never count as passed. `ends` has the same for the stages before it."""
         if self.is_void(stage.ref):
             return f"{stage.ref} is void, by an acknowledged violation"
+        for ref in stage.taken_over:
+            if self.is_void(ref):
+                return f"{stage.ref} rests on {ref}, which is void"
         if stage.verdict not in (None, "pass"):
             return f"{stage.ref} did not pass"
         if not stage.judged and stage.ref.protocol in self.withdrawals:
-            return f"`{stage.ref.protocol}` was withdrawn"
+            heirs = self.ledger.continuations.get(stage.ref)
+            return f"`{stage.ref.protocol}` was withdrawn" + (f", and {heirs[0].ref} continues it" if heirs else "")
         needed = list(stage.earlier)
         # Records can be judged again after any verdict, so a failure of the stage that made them ends nothing.
         if stage.reused and not stage.judged and (not stage.reused.judged or self.is_void(stage.reused.ref)):
@@ -140,6 +144,7 @@ class StudyEvidence:
         for stage in self.stages_of(protocol):
             refs.update(stage.earlier)
             refs.add(stage.maker.ref)
+            refs.update(stage.maker.taken_over)
         return refs
 
     def permitters(self, protocol: str) -> list[StageEvidence]:
@@ -180,4 +185,4 @@ class StudyEvidence:
 
 
 def _dependencies(stage: Stage) -> list[Ref]:
-    return [*stage.after, stage.reused.ref] if stage.reused else list(stage.after)
+    return [*stage.after, *(other.ref for other in (stage.reused, stage.continued) if other)]

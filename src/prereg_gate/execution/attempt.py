@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from contextlib import nullcontext, suppress
+from itertools import count
 from typing import NoReturn
 
 from ..evidence import kinds
@@ -37,6 +38,7 @@ class Maker:
         self.stage = evidence.stage
         self.spool = Spool(self.git, evidence.stamp["opening"])
         self.launcher = Launcher(self.stage, snapshots, evidence.parameters)
+        self.launcher.first_run = next(run for run in count() if run not in evidence.runs.inherited)
         self.made: list[int] = []
         self.ticket: Ticket | None = None
         """Of the Slurm job that this process is."""
@@ -56,6 +58,8 @@ class Maker:
 
     def has_record(self, run: int) -> bool:
         """Whether a run has its record, committed or not."""
+        if run in self.evidence.runs.inherited:
+            return True
         path = kinds.record_path(self.stage, run)
         return self.spool.path(path).exists() or (self.git.study.root / path).exists()
 

@@ -37,6 +37,8 @@ class Launcher:
         self.snapshots = snapshots
         self.parameters = parameters
         self.children = snapshots.children
+        self.first_run = 0
+        """The one whose record notes the software."""
 
     @cached_property
     def schema(self) -> Schema | None:
@@ -62,7 +64,7 @@ class Launcher:
         words = command(runner.command, {**values, "python": sys.executable})
         if any("\0" in word for word in words):
             raise RunError("could not start: its command holds a NUL")
-        return Job(words, request, log, runner.timeout, output, notes_software=run == 0)
+        return Job(words, request, log, runner.timeout, output, notes_software=run == self.first_run)
 
     def prepare(self) -> None:
         """Refuses a command that could not run the frozen code, before it can cost an attempt."""

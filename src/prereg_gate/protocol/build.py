@@ -13,6 +13,7 @@ from ..language.nodes import Axis, Level, Node, RuleError
 from ..language.revisions import Revision
 from ..language.scope import Scope
 from .capacity.tables import axis_order
+from .continuation import check_continuation
 from .design import Design, Layout
 from .draws import Draw, compile_draw
 from .factors import MAX_RECORDS, Grid, expand, too_many
@@ -45,13 +46,14 @@ def build_stage(
     protocol: ProtocolSpec,
     earlier: Mapping[Ref, Stage],
     reused: Stage | None,
+    continued: Stage | None,
     read: Read,
     rehearsal_levels: Mapping[str, Sequence[Level]],
     drawn_levels: Mapping[str, Sequence[Level]],
     revision: Revision,
     faults: Faults,
-) -> tuple[Stage, Scope] | None:
-    """Returns a stage and the scope of its rules, or None if its factors have faults. It carries on after any other."""
+) -> Stage | None:
+    """Returns a stage, or None if its factors have faults. It carries on after any other."""
     spec = protocol.stages[ref.stage]
     command = _command(protocol, spec)
     selected = _selected_parameters(spec, earlier)
@@ -59,10 +61,10 @@ def build_stage(
     check_command(protocol, spec, command, selected, faults)
     check_claims(spec, command, faults)
     check_own_names(protocol, spec, selected, faults)
-    draws = _draws(protocol, spec, reused, read, faults)
+    draws = _draws(protocol, spec, reused or continued, read, faults)
     if draws is None:
         return None
-    given = {**_levels_of_draws(draws, reused, drawn_levels), **rehearsal_levels}
+    given = {**_levels_of_draws(draws, reused or continued, drawn_levels), **rehearsal_levels}
     undrawn = [draw for draw in draws if draw.factor not in given]
     grid = _grid(spec, read, given | {draw.factor: draw.stand_ins for draw in undrawn}, faults)
     if grid is None:
@@ -89,8 +91,12 @@ def build_stage(
         seeds=seeds,
         rules=rules,
         schema=_schema(spec.record_schema or protocol.record_schema, read, faults),
+        scope=scope,
+        continued=continued,
     )
-    return stage, scope
+    if continued and not rehearsal_levels:
+        check_continuation(protocol, stage, continued, faults)
+    return stage
 
 
 def after_of(spec: StageSpec, protocol_id: str) -> tuple[Ref, ...]:
@@ -133,7 +139,7 @@ def _draws(
 def _levels_of_draws(
     draws: Sequence[Draw], reused: Stage | None, drawn_levels: Mapping[str, Sequence[Level]]
 ) -> Mapping[str, Sequence[Level]]:
-    """Returns the levels that are drawn by now, for this stage or for the one whose records it judges again."""
+    """Returns the levels that are drawn by now, for this stage or for the one whose records it takes over."""
     if reused is None:
         return drawn_levels
     return {draw.factor: reused.layout.levels[draw.factor] for draw in draws if not reused.design.undrawn}

@@ -86,7 +86,6 @@ class _Loader:
         self.absent: list[Fault] = []
         self.inputs: dict[str, str] = {}
         self.stages: dict[str, Stage] = {}
-        self.scopes: dict[str, Scope] = {}
 
     def load(self) -> Protocol:
         check_names(self.id, self.spec, self.faults)
@@ -175,9 +174,21 @@ class _Loader:
         ref = Ref(self.id, name)
         levels = self.rehearsal_levels.get(name, {})
         drawn = self.drawn_levels.get(name, {})
-        built = build_stage(ref, self.spec, earlier, reused, self._read_input, levels, drawn, self.revision, faults)
-        if built:
-            self.stages[name], self.scopes[name] = built
+        continued = self._continued_stage(name, faults)
+        read = self._read_input
+        stage = build_stage(ref, self.spec, earlier, reused, continued, read, levels, drawn, self.revision, faults)
+        if stage:
+            self.stages[name] = stage
+
+    def _continued_stage(self, name: str, faults: Faults) -> Stage | None:
+        continues = self.spec.stages[name].continues
+        if continues is None:
+            return None
+        ref = Ref.parse(continues, self.id)
+        if ref.protocol == self.id:
+            faults.add("continues", "This names a stage of the superseded protocol.", 'Write it as "<id>/<stage>".')
+            return None
+        return self._find_stage(ref, "continues", faults)
 
     def _used_levels(self) -> dict[str, Sequence[Level]]:
         """Returns the levels that `used` lists."""
@@ -208,12 +219,13 @@ class _Loader:
     def _check_derived_names(self) -> None:
         """Checks every derived name, used or not. One at the top need not fit every stage, but it must fit one."""
         # If a stage could not be built, it may be the one that the name fits.
-        all_scopes = list(self.scopes.values()) if len(self.scopes) == len(self.spec.stages) else []
+        are_all_built = len(self.stages) == len(self.spec.stages)
+        all_scopes = [stage.scope for stage in self.stages.values()] if are_all_built else []
         for name, rule in self.spec.derived.items():
             self._check_derived(f"derived.{name}", name, rule, all_scopes)
         for stage in self.stages.values():
             for name, rule in stage.spec.derived.items():
-                self._check_derived(f"stages.{stage.name}.derived.{name}", name, rule, [self.scopes[stage.name]])
+                self._check_derived(f"stages.{stage.name}.derived.{name}", name, rule, [stage.scope])
 
     def _check_derived(self, key: str, name: str, rule: str, scopes: Sequence[Scope]) -> None:
         """Adds a fault if the rule cannot be parsed, or compiles in none of the scopes."""

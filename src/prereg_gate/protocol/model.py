@@ -170,6 +170,7 @@ class StageSpec(Shared, Reading):
     untouched: bool = Field(True, description="The claim that the unit's levels and their seeds are fresh.")
     records: Text | list[SourceSpec] | None = Field(None, description="Where your own pipeline puts its results.")
     records_from: Text | None = Field(None, description="Judge the records of `<id>/<stage>` again.")
+    continues: Text | None = Field(None, description="Take over the records of `<id>/<stage>`, and make the rest.")
     retrospective: bool = Field(False, description="The records may predate the freeze.")
     checks: dict[str, Text] = Field(min_length=1, description="The stage passes when every one holds.")
     validity: dict[str, Text] = Field({}, description="Preconditions. If one does not hold, the stage is inconclusive.")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ..errors import Fault, ProtocolError, UnknownNameError, listed, suggestion
 from ..language.nodes import Level
 from ..language.revisions import Revision
+from ..language.scope import Scope
 from .design import Design, Layout
 from .factors import Grid
 from .keys import PublicKey
@@ -55,6 +56,10 @@ class Stage:
     rules: Rules
     schema: Any
     """The JSON Schema of a record's metrics, or None."""
+    scope: Scope
+    """What the names in its rules mean."""
+    continued: Stage | None = None
+    """The stage whose levels, records and attempts it takes over."""
 
     @property
     def name(self) -> str:
@@ -97,14 +102,19 @@ class Stage:
         """The stage that made the records."""
         return self.reused.maker if self.reused else self
 
+    @property
+    def chain(self) -> list[Stage]:
+        """The stages that this one continues, directly or not, nearest first. With it, they are one try."""
+        return [self.continued, *self.continued.chain] if self.continued else []
+
     def seeds_of(self, factors: Mapping[str, Level]) -> dict[str, int | list[int]]:
         """Returns the named seeds of the run that has these levels."""
         return {name: seed.of(factors) for name, seed in self.seeds.items()}
 
     @property
     def asks_for_a_draw(self) -> bool:
-        """Whether a witness draws levels for this very stage. One that judges records again takes over theirs."""
-        return bool(self.design.draws) and self.reused is None
+        """Whether a witness draws levels for this very stage. One that takes over records takes their levels too."""
+        return bool(self.design.draws) and self.reused is None and self.continued is None
 
     @cached_property
     def known_seeds(self) -> dict[str, Seed]:

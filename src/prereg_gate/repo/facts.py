@@ -55,18 +55,26 @@ def gather(git: Git, tree: Tree, files: dict[str, bytes], history: History, reac
     )
     imported = [stage for stage in evidence.stages.values() if stage.stage.sources]
     to_judge = {
-        stage.maker.locked
+        link.locked
         for stage in evidence.stages.values()
         if reach.results_of(stage) and stage.maker.stage.sources
+        for link in (stage.maker, *stage.maker.chain)
     }
     followed = list(evidence.locked.values() if reach.bound_history else to_judge)
     if followed or reach.bound_history:
         facts = replace(facts, bound_history=gather_bound_history(git, tree, facts, history, followed))
     living = [stage for stage in imported if stage.judged or evidence.is_open(stage.ref.protocol)]
+    # Their files may lie at other paths than those of the stage that continues them.
+    continued = [old for stage in living if reach.results_of(stage) for old in stage.chain]
     work_tree = None
     if isinstance(tree, WorkTree):
         work_tree = tree.following_links() if reach.follows_links else tree
-    return replace(facts, results=gather_results(git, facts, living, work_tree, reach.results_of))
+
+    def in_depth(stage: StageEvidence) -> bool:
+        return reach.results_of(stage) or stage in continued
+
+    stages = list(dict.fromkeys([*living, *continued]))
+    return replace(facts, results=gather_results(git, facts, stages, work_tree, in_depth))
 
 
 def gather_without_git(tree: WorkTree) -> Facts:

@@ -22,8 +22,10 @@ _MOST_COMMITS = 100
 def changed_code(git: Git, evidence: StudyEvidence, stage: StageEvidence) -> list[str]:
     """The unbound files that differ now, or did when results were committed. Documents and results are not code."""
     locked = stage.locked
-    tracked = evidence.store.get(kinds.CODE, kinds.CODE.path(locked.id))
-    folder = locked.lock.folder
+    # Stops: tuning the code, and having an amendment's freeze take it for the frozen one.
+    first = stage.first_in_chain.locked
+    tracked = evidence.store.get(kinds.CODE, kinds.CODE.path(first.id))
+    folder = first.lock.folder
     files = tracked.files if tracked else {}
     frozen = {path.removeprefix(folder): blob for path, blob in files.items() if path.startswith(folder)}
     frozen = {path: frozen[path] for path in _code_among(frozen)}
@@ -54,7 +56,7 @@ def changed_code(git: Git, evidence: StudyEvidence, stage: StageEvidence) -> lis
 def _since_results(git: Git, evidence: StudyEvidence, stage: StageEvidence, pathspecs: Sequence[str]) -> list[Change]:
     """How HEAD differs from each of the last commits that wrote a stage's results after its freeze."""
     globs = [source.template.filled({}) for source in stage.stage.sources if source.template and not source.known]
-    since = [f"^{commit}" for commit in evidence.custody.commits_that_wrote(stage.locked.path)]
+    since = [f"^{commit}" for commit in evidence.custody.commits_that_wrote(stage.first_in_chain.locked.path)]
     options = (f"--max-count={_MOST_COMMITS}", "--ancestry-path", "HEAD", *since)
     commits = git("rev-list", *options, "--", *pathspecs_matching(git, globs)).decode().split() if since else []
     head = git.resolve("HEAD") if commits else ""

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from ..errors import counted, listed
+from .amendments import succession
 from .disclosures import disclosure_section
 from .document import (
     PAGE_ROW_LIMITS,
@@ -46,6 +47,7 @@ def audit_report(audit: Audit) -> Iterator[Block]:
     yield Section("What happened", timeline(audit))
     if audit.transitions:
         yield Section("Milestones", milestones(audit))
+    yield from map(succession, audit.successions)
     yield from disclosure_section(audit.disclosures)
     yield from scope(audit)
     yield from violation_section(audit.violations)

@@ -55,7 +55,10 @@ class Contents:
         state: State | None,
         drafts: Mapping[str, str],
         unreadable: Mapping[str, str],
+        changed_texts: Mapping[str, Mapping[str, tuple[str, str]]] = {},
     ) -> None:
+        self.changed_texts = changed_texts
+        """By successor and path, the old and the new text of each bound file that can be compared."""
         self.title = title
         self.audit = audit
         self.unreadable = unreadable

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from ..errors import counted, listed
+from .amendments import succession
 from .audit import milestones, scope, timeline, violation_section
 from .disclosures import disclosure_section
 from .document import (
@@ -27,10 +29,12 @@ from .document import (
 )
 from .registration import prose, registration
 from .text import moment
-from .verdict import decision, headline, measurements, tally
+from .verdict import decision, headline, measurements, row_summary, tally
 
 if TYPE_CHECKING:
+    from ..engine.result import Result
     from ..verifier.audit import Audit
+    from ..verifier.successions import Succession
     from .contents import Contents, ProtocolEntry, StageEntry
 
 
@@ -47,6 +51,10 @@ def full_report(contents: Contents) -> Iterator[Block]:
     if audit and contents.stages:
         yield Section("Verdicts and disclosures", _verdicts(contents, audit), level=2, anchor="verdicts")
     yield from _limits(contents)
+    successions = _successions(contents)
+    if successions:
+        blocks = [succession(subject, contents.changed_texts.get(subject.protocol, {})) for subject in successions]
+        yield Section("What changed on the way", blocks, level=2, anchor="changes")
     if contents.has_results:
         yield Section("Results", _results(contents), level=2, anchor="results")
     if audit and audit.events:
@@ -86,6 +94,7 @@ def _verdicts(contents: Contents, audit: Audit) -> Iterator[Block]:
     for protocol_entry in contents.protocols:
         yield from _succession(protocol_entry)
     yield from milestones(audit)
+    yield from _tries(audit)
 
     subjects = _subjects(contents)
     disclosures = [item for item in audit.disclosures if item.about is None or item.about in subjects]
@@ -103,6 +112,8 @@ def _reason(entry: StageEntry) -> str:
     if result is None:
         return entry.explanation
     sentences = [f"{tally(result)}."]
+    if result.rows and result.rows.left_out:
+        sentences.append(f"{result.rows.read - result.rows.judged:,} of {counted(result.rows.read, 'row')} left out.")
     missed = [f"`{name}`" for name, outcome in result.checks.items() if not outcome.passed]
     if missed:
         sentences.append(f"Missed: {listed(missed, 5)}.")
@@ -118,6 +129,33 @@ def _succession(entry: ProtocolEntry) -> Iterator[Block]:
         yield Paragraph([code(name), " supersedes ", forerunner_name, f". {forerunner.reason}"])
     if entry.withdrawal_reason is not None:
         yield Section(f"{name} was withdrawn", [Paragraph(entry.withdrawal_reason)], box="warn")
+
+
+def _successions(contents: Contents) -> list[Succession]:
+    """Those that lead to the report's protocols. A reader of the last must see what each one before it changed."""
+    wanted = {entry.protocol.id for entry in contents.protocols}
+    successions: list[Succession] = []
+    for subject in reversed(contents.audit.successions if contents.audit else []):
+        if subject.protocol in wanted:
+            wanted.add(subject.supersedes)
+            successions.insert(0, subject)
+    return successions
+
+
+def _tries(audit: Audit) -> Iterator[Block]:
+    """Lists, for each milestone, all that was opened before its pass and did not pass."""
+    for step in audit.transitions:
+        rows = []
+        for attempt in step.attempts:
+            name = f"{attempt.protocol}/{attempt.stage}" if attempt.stage else attempt.protocol
+            where = f" in {attempt.study}" if attempt.study else ""
+            counts = "A try for this milestone." if attempt.rival else "Not counted as a try for this milestone."
+            rows.append(Row([[Span(name, "bold"), where], state_badge(attempt.outcome), f"{counts} {attempt.detail}"]))
+        if rows:
+            passed = Span(f"{step.protocol}/{step.stage}", "bold")
+            rows.append(Row([passed, state_badge("pass"), f"Try {step.tries}, which moved the milestone."]))
+            table = Table([Column("stage"), Column("outcome"), Column("how it counts")], rows, role="verdicts")
+            yield Section(f"Tries before milestone {step.to}", [table])
 
 
 def _subjects(contents: Contents) -> set[str]:
@@ -142,10 +180,16 @@ def _results(contents: Contents) -> Iterator[Block]:
     """Lays out each verdict, passes last. Their disclosures are at the top of the report."""
     for entry in sorted(contents.stages, key=lambda entry: entry.state == "pass"):
         if entry.result:
-            blocks = decision(entry.result, entry.stage.rules)
+            blocks = chain(decision(entry.result, entry.stage.rules), _none_left_out(entry.result))
             section = headline(entry.result, blocks, _stage_name(contents, entry))
             yield section._replace(anchor=f"result/{entry.stage.ref}")
             yield from measurements(entry.result)
+
+
+def _none_left_out(result: Result) -> Iterator[Block]:
+    """A verdict names the rows that were left out. A reviewer also wants to be told that there were none."""
+    if result.rows and not result.rows.left_out:
+        yield Paragraph(Span(row_summary(result.rows), "dim"))
 
 
 def _preregistration(contents: Contents, entry: ProtocolEntry) -> Iterator[Block]:

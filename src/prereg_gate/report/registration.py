@@ -105,6 +105,8 @@ def _design(stage: Stage) -> Iterator[Field]:
 
 
 def _origin(stage: Stage) -> Iterator[Field]:
+    if stage.continued:
+        yield "Continues", [code(stage.continued.ref), ", whose levels, records and attempts it takes over."]
     if stage.reused:
         yield "Records", ["Those of ", code(stage.reused.ref), ", judged again."]
     if stage.runs:

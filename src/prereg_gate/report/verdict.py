@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -31,7 +31,7 @@ from .outcomes import outcome_table
 from .text import flattened, number
 
 if TYPE_CHECKING:
-    from ..engine.result import Candidate, Outcome, Reported, Result, RowCounts, Statistic
+    from ..engine.result import Candidate, Levels, Outcome, Reported, Result, RowCounts, Statistic
     from ..protocol.rules import Rules
 
 MOST_REPORTED_CELLS = 24
@@ -68,6 +68,22 @@ def rehearsal(result: Result) -> Iterator[Block]:
     yield headline(result, blocks, mark=badge("REHEARSAL, no verdict", "warn"))
     yield from measurements(result)
     yield from disclosure_section(result.disclosures)
+
+
+def exploration(
+    name: str, values: Sequence[Reported], excluded: Sequence[object], candidate: Levels | None
+) -> Iterator[Block]:
+    """Lays out values that were asked for after the verdict. They must not be taken for a preregistered result."""
+    rows = [Row([code(value.rule), _cells(value)]) for value in values]
+    blocks: list[Block] = [Table([Column("rule"), Column("value")], rows, self_evident=True)]
+    statistics = [statistic for value in values for statistic in value.statistics]
+    blocks += [Paragraph(Span(f"Uses a {method}.", "dim")) for method in dict.fromkeys(map(_method, statistics))]
+    if excluded:
+        blocks.append(Paragraph(Span(f"The frozen exclusion leaves out {listed(excluded, 20)}.", "dim")))
+    if candidate:
+        blocks.append(Paragraph(Span(f"A rule that names no candidate is asked of {label(candidate)}.", "dim")))
+    subtitle = "not preregistered, no verdict, and nothing is recorded"
+    yield Section([f"{name}: ", badge("exploratory", "warn")], blocks, level=3, subtitle=subtitle)
 
 
 def headline(result: Result, blocks: Iterable[Block], name: str = "", mark: Span | None = None) -> Section:

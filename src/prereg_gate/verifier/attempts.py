@@ -53,6 +53,10 @@ class _Book:
                 for ref in (stage.ref, *stage.earlier) if move else ():
                     assert move is not None
                     self._claims[ref].append(range(move.start, move.to))
+        # Stops: taking a try out of the count by amending its milestone away.
+        for ref, stage in self.stages.items():
+            for old in stage.chain:
+                self._claims[ref] = list(dict.fromkeys([*self._claims[ref], *self._claims[old.ref]]))
 
     def entry(self, ref: Ref, outcome: str = "", detail: str = "") -> Opened:
         """A stage as its own evidence shows it, unless the caller knows better."""
@@ -83,7 +87,12 @@ class Attempts:
         """Every stage that this study ever opened."""
         hidden = sorted({ref for refs in self._hidden.values() for ref in refs})
         others = [opened for _, opened in self._under_other_locks]
-        return [*self._here.values(), *others, *(self._book.entry(ref, "hidden") for ref in hidden)]
+        tries = self._one_for_each_try(self._here)
+        return [*tries, *others, *(self._book.entry(ref, "hidden") for ref in hidden)]
+
+    def _one_for_each_try(self, refs: Iterable[Ref]) -> list[Opened]:
+        """A stage and those that continue it are one try, whose outcome is that of the last."""
+        return [self._here[ref] for ref in dict.fromkeys(map(self._ledger.last_in_chain, refs))]
 
     @property
     def may_be_unaccounted(self) -> bool:
@@ -96,10 +105,9 @@ class Attempts:
         """The other stages that are not shown to have been opened after a verdict."""
         gates = self._ledger.gates.get(judged.ref, [])
         seen = {event for gate in gates for event in gate.seen}
-        opened = []
-        for ref, entry in self._here.items():
-            if ref != judged.ref and (str(ref) in seen or not self._is_later(ref, judged)):
-                opened.append(entry)
+        others = [ref for ref in self._here if ref != judged.ref]
+        earlier = [ref for ref in others if str(ref) in seen or not self._is_later(ref, judged)]
+        opened = [entry for entry in self._one_for_each_try(earlier) if entry.ref != judged.ref]
         opened += [entry for touch, entry in self._under_other_locks if judged.gate_path not in touch.verdicts]
 
         known = {judged.gate_path, *(path for gate in gates for path in (*gate.bindings, *gate.witnessed))}
@@ -150,13 +158,17 @@ class Attempts:
                     yield touch, self._book.entry(touch.stage.ref, "open", "under another lock")
 
     def _in_other_studies(self, judged: StageEvidence) -> list[Opened]:
-        opened = {}
+        opened: dict[tuple[str, str], Opened] = {}
         for related, kin in opened_kin(self._facts, judged):
             if not kin.came_after(self._facts, judged.gate_path):
                 if related.study not in self._books_of_neighbours:
                     self._books_of_neighbours[related.study] = _Book(kin.neighbour.ledger)
-                entry = self._books_of_neighbours[related.study].entry(Ref(related.protocol, related.stage))
-                opened[related.lock, related.stage] = entry._replace(study=related.study)
+                ref = Ref(related.protocol, related.stage)
+                latest = kin.neighbour.ledger.last_in_chain(ref)
+                entry = self._books_of_neighbours[related.study].entry(latest)._replace(study=related.study)
+                is_counted = entry.stage is not None and entry.stage.continued and entry in opened.values()
+                if not is_counted:
+                    opened[related.lock, related.stage] = entry
         # Stops: trying in a sibling folder on a branch that is never shared.
         for related in (related for gate in self._ledger.gates.get(judged.ref, ()) for related in gate.related):
             if not is_in_this_clone(self._facts, related):

@@ -13,6 +13,7 @@ from .findings import StudyDisclosure
 from .milestones import Setback, Transition, all_attempts, transitions
 from .rules.timestamps import proven_times
 from .state import State
+from .successions import Succession, successions
 from .timeline import Event, timeline
 from .witnessing import WitnessSummary, summaries
 
@@ -32,6 +33,7 @@ class Audit(Model):
     milestone: int | None
     transitions: list[Transition]
     attempts: list[Setback] = Field(description="Every stage of the study that was opened and has not passed.")
+    successions: list[Succession] = Field(description="How each successor differs from its forerunner.")
     violations: list[Violation]
     disclosures: list[StudyDisclosure]
     unmet: list[str] = Field(
@@ -52,6 +54,7 @@ def audit_of(state: State, demands: Demands) -> Audit:
         milestone=steps[-1].to if steps else None,
         transitions=steps,
         attempts=all_attempts(state),
+        successions=successions(state.evidence),
         violations=state.violations,
         disclosures=_by_subject(state, [*state.disclosures, *undrawn_passes(state, demands)]),
         unmet=_unmet(state, demands),

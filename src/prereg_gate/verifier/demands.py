@@ -109,8 +109,12 @@ def basis_of(state: State, demands: Demands) -> list[Ref]:
 
 
 def _basis_of_pass(state: State, ref: Ref, allowed: Collection[str]) -> list[Ref]:
-    basis = [ref, *state.evidence.stages[ref].earlier]
-    for protocol in dict.fromkeys(part.protocol for part in list(basis)):
+    stages = state.evidence.stages
+    basis = [ref, *stages[ref].earlier]
+    # Stops: amending a stage so that it no longer waits for a pass, or a permit, that has a disclosure.
+    continued = [old for part in basis for old in stages[part].chain]
+    basis = list(dict.fromkeys([*basis, *(earlier for old in continued for earlier in old.earlier)]))
+    for protocol in dict.fromkeys(part.protocol for part in [*basis, *(old.ref for old in continued)]):
         permits = [_basis_of_pass(state, permit.ref, allowed) for permit in state.evidence.permits_of(protocol)]
         # Any one permit is enough, so the cleanest is taken.
         basis += min(permits, key=lambda refs: _blemishes(state, refs, allowed), default=[])

@@ -52,8 +52,11 @@ def baseline(state: State) -> int | None:
     """
     for stage, _ in _judged_in_order(state):
         if stage.recorded_pass and stage.stage.spec.milestone:
-            begun = {each.ref.protocol for each in state.attempts.before(stage) if each.study is None}
-            return lowest_start(state, begun | {stage.ref.protocol})
+            tries = [opened for opened in state.attempts.before(stage) if opened.study is None]
+            begun = {stage.ref.protocol, *(opened.ref.protocol for opened in tries)}
+            for latest in (stage.stage, *(opened.stage for opened in tries if opened.stage)):
+                begun.update(old.ref.protocol for old in latest.chain)
+            return lowest_start(state, begun)
     return None
 
 

@@ -86,6 +86,8 @@ class State:
         """Whether no violation touches a stage, or what it is made from."""
         stage = self.evidence.stages[ref]
         basis = {ref, stage.maker.ref, *stage.earlier}
+        for part in (stage.maker, *stage.earlier.values()):
+            basis.update(part.taken_over)
         return not any(taint.touches(*part) for taint in self.taints for part in basis)
 
     def passed(self, ref: Ref) -> bool:

@@ -23,6 +23,7 @@ from .facts import Facts
 from .findings import Finding
 from .rules import (
     bound_files,
+    continuations,
     custody,
     form,
     freshness,
@@ -67,6 +68,7 @@ RULES: tuple[Rule, ...] = (
     order.stages_wait_their_turn,
     order.protocols_wait_for_their_permit,
     order.withdrawals_are_final,
+    continuations.stages_may_be_continued,
     order.history_shows_the_order,
     # 5. Freshness
     freshness.successors_stay_in_their_pool,
@@ -81,10 +83,12 @@ RULES: tuple[Rule, ...] = (
     result_files.known_sources_are_bound,
     result_files.old_lookups_are_disclosed,
     result_files.records_were_not_replaced,
+    continuations.imported_records_are_taken_over,
     # 6. Verdicts
     verdicts.decisions_follow_from_the_evidence,
     verdicts.complete_records_get_a_verdict,
     records.origins_are_disclosed,
+    continuations.amendments_are_disclosed,
     records.reruns_agree,
     # 7. Tries
     tries.attempts_are_accounted_for,

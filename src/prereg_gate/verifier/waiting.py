@@ -9,6 +9,7 @@ from ..errors import NotNowError, listed
 from ..evidence import kinds
 from ..evidence.stages import StageEvidence
 from ..protocol.stage import Protocol, Ref, Stage
+from .amendments import amend_command
 from .refusals import refuse_obstacles, refuse_violations
 from .state import State
 
@@ -49,9 +50,11 @@ def require_turn(state: State, stage: StageEvidence) -> None:
     """Raises unless a stage may be opened, run or judged now."""
     ref = stage.ref
     if ref in state.evidence.closed:
-        supersedes = f'supersedes = {{ protocol = "{ref.protocol}", reason = "..." }}'
-        message = f"{ref} is closed: {state.evidence.closed[ref]}."
-        raise NotNowError("closed", message, f"To go on, freeze a new protocol with `{supersedes}`.")
+        latest = state.evidence.ledger.last_in_chain(ref)
+        remedy = f"To go on, draft a successor: `{amend_command(ref.protocol)}`."
+        if latest != ref:
+            remedy = f"Name {latest} in its place."
+        raise NotNowError("closed", f"{ref} is closed: {state.evidence.closed[ref]}.", remedy)
 
     waiting = waiting_for(state, stage)
     if waiting:
@@ -79,6 +82,8 @@ def require_frozen_dependencies(state: State, protocol: Protocol) -> None:
     for stage in protocol.stages.values():
         for ref in _needed_from_others(stage):
             _require_frozen(state, protocol, ref.protocol)
+        if stage.continued:
+            _require_frozen(state, protocol, stage.continued.ref.protocol)
 
 
 def _needed_from_others(stage: Stage) -> list[Ref]:

@@ -49,7 +49,7 @@ def why_not_drawn(key: PublicKey, stage: StageEvidence) -> str:
     """Says why somebody may have tried a stage's units first. Empty if this key's draw rules that out."""
     unit = stage.stage.design.unit.name
     plan = stage.stage.design.draw_of(unit)
-    draw = stage.maker.draw
+    draw = stage.maker.first_in_chain.draw
     if plan is None or draw is None:
         return f"its levels of {unit} are listed in the protocol"
     if draw.statement.key != key:

@@ -45,13 +45,13 @@ def check(workspace: Workspace, text: str) -> Gate:
     # To look at a verdict needs no write lock, so it works in a folder that is read-only.
     if workspace.study.is_file(kinds.GATE.path(*ref)) and not has_records(workspace.git):
         state = workspace.settled_state(reach)
-        return _recorded_gate(state, frozen_stage(state, ref))
+        return recorded_gate(state, frozen_stage(state, ref))
 
     with workspace.writing():
         state = workspace.state(reach)
         stage = frozen_stage(state, ref)
         if stage.judged:
-            return _recorded_gate(state, stage)
+            return recorded_gate(state, stage)
         refuse_obstacles(state.obstacles_to(ref))
         require_turn(state, stage)
         require_idle(workspace, stage)
@@ -62,7 +62,8 @@ def check(workspace: Workspace, text: str) -> Gate:
     return judgement.gate
 
 
-def _recorded_gate(state: State, stage: StageEvidence) -> Gate:
+def recorded_gate(state: State, stage: StageEvidence) -> Gate:
+    """The gate of a judged stage, as derived again. Raises if it does not count."""
     gate = state.gate(stage.ref)
     if gate is None:
         message = f"The verdict of {stage.ref} does not count: an acknowledged violation touches it."

@@ -144,7 +144,7 @@ def _remedy(breaches: list[_Breach], staged: _Commit, before: list[_Commit]) -> 
         return f"{breaches[0].accusation.message} {breaches[0].accusation.mend}"
     return (
         f"Undo that with `{' && '.join(commands)}` in the repository's root. "
-        "To change a rule or a bound file, run `gate withdraw` and freeze a successor."
+        "To change a rule or a bound file, run `gate amend`, which drafts a successor."
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -44,6 +45,15 @@ def init(folder: Path) -> Started:
     except GitError as error:
         return Started(folder, list(files), error.message)
     return Started(folder, list(files))
+
+
+def init_blank(folder: Path) -> Started:
+    """Writes a commented protocol to fill in, and nothing else. It is a draft, so it is not committed."""
+    path = "protocols/study.toml"
+    if os.path.lexists(folder / path):
+        raise InvalidError("exists", f"{folder} has {path} already.", "Rename it, or fill it in.")
+    write_whole(folder / path, (EXAMPLES / "blank.toml").read_bytes())
+    return Started(folder, [path])
 
 
 def example(name: str) -> dict[str, bytes]:

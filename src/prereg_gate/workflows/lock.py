@@ -26,6 +26,10 @@ from .workspace import Workspace
 def bare_lock(state: State, protocol: Protocol, tracked: TrackedFiles) -> Lock:
     """A lock that binds only the texts that it holds. That is enough to ask the verifier whether a draft fits."""
     evidence = state.evidence
+    witnessed = evidence.witnessed
+    for stage in protocol.stages.values():
+        if stage.continued and stage.continued.ref in evidence.stages:
+            witnessed |= evidence.stages[stage.continued.ref].hashes
     texts = {**protocol.inputs, protocol.path: protocol.text}
     return Lock(
         format=kinds.LOCK.format,
@@ -44,7 +48,7 @@ def bare_lock(state: State, protocol: Protocol, tracked: TrackedFiles) -> Lock:
         code=sha256(encode(tracked)),
         critical_values=[],
         seen=evidence.seen,
-        witnessed=evidence.witnessed,
+        witnessed=witnessed,
         inputs=dict(protocol.inputs),
         text=protocol.text,
     )

@@ -133,7 +133,7 @@ def _run(
     """Returns each run's metrics, and the files that could not be had as they were frozen."""
     runs = range(stage.plan.size)
     warn(f"`replicate` will now run this study's own code, with your rights, for {counted(len(runs), 'record')}.")
-    code = code_of(workspace, state, original.locked)
+    code = code_of(workspace, state, original)
     # The snapshots are made anew in here, so nothing that lay in `.git` is trusted, and nothing is left there.
     with (
         tempfile.TemporaryDirectory(prefix="gate-replicate-", ignore_cleanup_errors=True) as scratch,

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import posixpath
 from pathlib import Path
 
 from ..errors import GateError, InvalidError, ViolationError, counted
+from ..evidence import kinds
 from ..protocol.stage import Protocol
 from ..repo.catalogue import Entry, protocol_named
 from ..repo.digests import digest_of
@@ -14,11 +16,14 @@ from ..report.contents import Contents
 from ..report.full_report import full_report
 from ..verifier.audit import Audit
 from ..verifier.state import State
+from ..verifier.successions import Succession
 from .audit import AuditOptions, audit
 from .destination import destination
 from .workspace import Workspace
 
 SUFFIXES = {"html": ".html", "markdown": ".md"}
+_MOST_COMPARED_FILES = 20
+_LONGEST_COMPARED_FILE = 100_000  # bytes
 
 
 def report(workspace: Workspace, name: str | None = None, format: str = "html", output: Path | None = None) -> Path:
@@ -82,4 +87,36 @@ def _contents(workspace: Workspace, name: str | None) -> Contents:
     if len(protocols) > 1:
         title += f", and {counted(len(protocols) - 1, 'other protocol')}"
     unreadable = {protocol_id: error.message for protocol_id, error in errors.items()}
-    return Contents(title, protocols, findings, state, draft_hashes, unreadable)
+    changed_texts = {}
+    if findings and state:
+        for succession in findings.successions:
+            changed_texts[succession.protocol] = _changed_texts(workspace, state, succession)
+    return Contents(title, protocols, findings, state, draft_hashes, unreadable, changed_texts)
+
+
+def _changed_texts(workspace: Workspace, state: State, succession: Succession) -> dict[str, tuple[str, str]]:
+    """The two texts of each bound file that a successor has changed, as far as git holds them."""
+    files = [file for file in succession.files if file.new][:_MOST_COMPARED_FILES]
+    old = _frozen_texts(workspace, state, succession.supersedes, [file.name for file in files])
+    new = _frozen_texts(workspace, state, succession.protocol, [file.name for file in files])
+    return {path: (old[path], new[path]) for path in new if path in old and old[path] != new[path]}
+
+
+def _frozen_texts(workspace: Workspace, state: State, protocol: str, paths: list[str]) -> dict[str, str]:
+    """Those of the files that were short texts at a freeze."""
+    lock = state.evidence.locked[protocol].lock
+    tracked = state.evidence.store.get(kinds.CODE, kinds.CODE.path(protocol))
+    blobs = {}
+    for path in paths:
+        blob = tracked.files.get(posixpath.normpath(lock.folder + path), "") if tracked else ""
+        if blob.isalnum() and path not in lock.binary:
+            blobs[path] = blob
+    texts = {}
+    for path, blob in blobs.items():
+        data = workspace.git.blobs([blob]).get(blob)
+        if data is None or len(data) > _LONGEST_COMPARED_FILE:
+            continue
+        # Stops: a list of frozen files that has the report show another text than the one that is bound.
+        if path not in lock.bindings or digest_of(data).sha == lock.bindings[path]:
+            texts[path] = data.decode(errors="replace")
+    return texts

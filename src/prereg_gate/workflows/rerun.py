@@ -6,14 +6,12 @@ import random
 import tempfile
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import GateError, InvalidError, NotNowError, counted, listed
-from ..evidence import kinds
 from ..evidence.stages import StageEvidence
 from ..execution.launcher import Launcher
 from ..execution.pool import run_unrecorded
@@ -37,6 +35,8 @@ Metrics = Mapping[int, Mapping[str, Any]]
 class _Making(NamedTuple):
     """What some of a stage's records were made by: the frozen code, with any `changed` files as `commit` has them."""
 
+    stage: StageEvidence
+    """Each record is made again by the stage of the chain that made it, in that one's snapshot."""
     changed: tuple[str, ...]
     commit: str
 
@@ -48,6 +48,9 @@ def rerun(workspace: Workspace, state: State, count: int | None, basis: Sequence
     """
     stages = state.evidence.stages
     makers = dict.fromkeys(stages[ref].maker for ref in basis or stages)
+    if not basis:  # a record that was taken over is drawn only once
+        handed_over = {old for stage in makers for old in stage.chain}
+        makers = {stage: None for stage in makers if stage not in handed_over}
     records = [(stage, run) for stage in makers for run in stage.runs.records]
     drawn = random.SystemRandom().sample(records, min(count, len(records))) if count else records
     if drawn:
@@ -69,14 +72,15 @@ def _rerun_stage(workspace: Workspace, state: State, stage: StageEvidence, runs:
     for run in sorted(runs):
         provenance = stage.runs.records[run]["provenance"]
         changed = tuple(map(str, provenance["code_changed"]))
-        by_making[_Making(changed, str(provenance.get("commit")) if changed else "")].append(run)
+        commit = str(provenance.get("commit")) if changed else ""
+        by_making[_Making(stage.where_made(run)[0], changed, commit)].append(run)
 
     metrics: dict[int, Mapping[str, Any]] = {}
     differences: dict[int, str] = {}
     obstacle = ""
     for making, its_runs in by_making.items():
         try:
-            code = code_of(workspace, state, stage.locked)
+            code = code_of(workspace, state, making.stage)
             code = code.with_files_of(workspace.git, making.commit, map(code.from_root, making.changed))
             with Snapshots(workspace.git, code, scratch) as snapshots:
                 new_metrics, new_differences = _run_again(snapshots, stage, readers, its_runs, scratch)
@@ -89,7 +93,7 @@ def _rerun_stage(workspace: Workspace, state: State, stage: StageEvidence, runs:
     if not differences and len(metrics) == stage.stage.plan.size:
         obstacle = _other_verdict(stage, readers, metrics)
     tolerance = max(stage.stage.runner.rerun_tolerance, NOISE)
-    agreed = [kinds.record_path(stage.stage, run) for run in sorted(metrics.keys() - differences.keys())]
+    agreed = [stage.record_path(run) for run in sorted(metrics.keys() - differences.keys())]
     return Rerun(tolerance, len(agreed), list(differences.values()), obstacle, agreed)
 
 
@@ -98,10 +102,13 @@ def _run_again(
 ) -> tuple[Metrics, dict[int, str]]:
     """Returns each run's new metrics, and how each record that came out otherwise differs."""
     require_bound_data(snapshots)
-    launcher = Launcher(stage.stage, snapshots, stage.parameters)
+    maker = stage.where_made(runs[0])[0]
+    numbers = {stage.where_made(run)[1]: run for run in runs}
+    launcher = Launcher(maker.stage, snapshots, maker.parameters)
     launcher.prepare()
     with progress(f"Running {stage.ref} again", len(runs)) as advance:
-        metrics, failures = run_unrecorded(launcher, runs, Path(tempfile.mkdtemp(dir=scratch)), None, advance)
+        outputs, failures = run_unrecorded(launcher, list(numbers), Path(tempfile.mkdtemp(dir=scratch)), None, advance)
+    metrics = {numbers[its_run]: output for its_run, output in outputs.items()}
     differences: dict[int, str] = {}
     for reader in readers:
         differences.update(_differences(stage, reader, metrics))
@@ -130,7 +137,7 @@ def _differences(maker: StageEvidence, reader: StageEvidence, metrics: Metrics) 
     """Compares the metrics that one stage's rules read, and no others: timings and host names may differ."""
     stage = maker.stage
     declared = stage.runner.rerun_tolerance
-    path_of = partial(kinds.record_path, stage)
+    path_of = maker.record_path
     recorded = {run: maker.runs.records[run]["metrics"] for run in metrics}
 
     differences = {}

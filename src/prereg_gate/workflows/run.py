@@ -20,6 +20,7 @@ from ..repo.clock import now
 from ..repo.commit import BusyError
 from ..repo.facts import Reach
 from ..report.progress import progress, warn
+from ..verifier.amendments import amend_command
 from ..verifier.refusals import refuse_obstacles
 from ..verifier.state import State
 from ..verifier.waiting import frozen_stage, require_turn
@@ -120,6 +121,11 @@ def _open(workspace: Workspace, state: State, stage: StageEvidence, snapshots: S
     changed = snapshots.code_changed()
     if changed:
         warn(f"The gate will disclose `code-changed`: {listed(changed, 4)} cannot be had as it was at the freeze.")
+    return record_opening(workspace, state, stage)
+
+
+def record_opening(workspace: Workspace, state: State, stage: StageEvidence) -> State:
+    """Commits a stage's opening, and returns the state with it."""
     opening = Opening(
         format=kinds.OPENING.format,
         protocol=stage.ref.protocol,
@@ -137,7 +143,7 @@ def _open(workspace: Workspace, state: State, stage: StageEvidence, snapshots: S
 
 def snapshots_for(workspace: Workspace, state: State, stage: StageEvidence) -> Snapshots:
     """Where a stage's records are made. For frozen content that this clone has lost, today's is run and disclosed."""
-    code = code_of(workspace, state, stage.locked)
+    code = code_of(workspace, state, stage)
     return Snapshots(workspace.git, replace(code, stand_ins=state.facts.head))
 
 
@@ -197,17 +203,18 @@ def require_made(maker: Maker, missing: list[int], failures: list[Failure], opti
     tried = {*maker.evidence.runs.attempts, *(failure.run for failure in failures), missing[0]}
     failure_counts = {run: maker.failures(run) for run in missing if run in tried}
 
+    amend = f"`{amend_command(ref.protocol)}` drafts a successor that keeps the records."
     used_up = [run for run, count in failure_counts.items() if count >= limit]
     if used_up:
         lines.append(f"Run {listed(used_up)} of {ref} used up {counted(limit, 'attempt')}.")
-        remedy = f"Run `gate check {ref}`, which records the stage as inconclusive."
+        remedy = f"Run `gate check {ref}`, which records the stage as inconclusive. Or, to mend the code, {amend}"
         raise NotNowError("attempts-used-up", "\n".join(lines), remedy)
     if failures:
         lines.append(f"{ref} still lacks {counted(len(missing), 'record')}.")
         remedy = (
             f"If the cause lies outside the frozen files, mend it and run `gate run {ref}{options}` again "
             f"({counted(limit - max(failure_counts.values()), 'attempt')} left; retries are disclosed). "
-            f"If the frozen code is wrong: `gate withdraw {ref.protocol} --reason ...`."
+            f"If the frozen code is wrong, {amend}"
         )
         raise NotNowError("run-failed", "\n".join(lines), remedy)
     raise BusyError(

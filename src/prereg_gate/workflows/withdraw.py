@@ -8,6 +8,7 @@ from ..errors import GateError, NotNowError, SurplusRecordError, UnreadableRecor
 from ..evidence import kinds
 from ..evidence.models import Withdrawal
 from ..evidence.stages import StageEvidence
+from ..records.importing import find_records
 from ..repo.clock import now
 from ..repo.facts import Reach
 from ..verifier.refusals import refuse_obstacles
@@ -66,7 +67,7 @@ def _open_protocol(workspace: Workspace, name: str | None) -> str:
 
 def _has_records(state: State, stage: StageEvidence) -> bool:
     if stage.stage.runs:
-        return bool(stage.paths(kinds.RECORD) or stage.exhausted)
+        return bool(stage.paths(kinds.RECORD) or stage.runs.records or stage.exhausted)
     if stage.reused or stage.stage.spec.retrospective:
         return not waiting_for(state, stage)
     return has_any_records(state.facts, stage)
@@ -103,6 +104,18 @@ def _withdrawal(state: State, protocol: str, reason: str, unjudged: dict[str, st
         reason=reason,
         judged=[stage.ref.stage for stage in stages if stage.judged],
         unjudged=unjudged,
+        records=_counts_of_records(state, [stage for stage in stages if not stage.judged]),
         early=early_records(state.facts, [stage for stage in stages if stage.ref not in evidence.ledger.opened]),
         seen=evidence.seen,
     )
+
+
+def _counts_of_records(state: State, stages: list[StageEvidence]) -> dict[str, int]:
+    """How many records the files of each imported stage hold. A reader of any successor is told."""
+    counts = {}
+    for stage in stages:
+        results = state.facts.results.get(stage.ref)
+        if results and results.present is not None:
+            with suppress(GateError):
+                counts[stage.ref.stage] = find_records(stage.stage, results.present).recorded.count
+    return counts

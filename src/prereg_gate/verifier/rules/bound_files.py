@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from ...errors import listed
 from ...evidence import kinds
@@ -14,6 +14,7 @@ from ...evidence.models import EVERY_STAGE
 from ...evidence.stages import StageEvidence
 from ...evidence.store import LockedProtocol
 from ...protocol.changes import changes
+from ..amendments import amend_command, amendments_behind
 from ..facts import BoundFiles, Facts
 from ..findings import Accusation, Finding, Gap, disclose
 
@@ -47,7 +48,7 @@ def accusations(
 
     if fates.pop(protocol_path, None):
         restore = _how_to_restore(locked, [protocol_path], custody)
-        mend = f"{restore} New rules belong in a successor, under a new file name."
+        mend = f"{restore} To keep the edit, run `{amend_command(name)}`, which moves it to a successor."
         yield Accusation("protocol-changed", name, [EVERY_STAGE], [protocol_path], _edits(locked, bound), mend)
 
     for_ever = set(locked.lock.preserved)
@@ -60,8 +61,8 @@ def accusations(
     others = [path for path in fates if path not in for_ever]
     if others:
         message = f"Files that `{name}` binds are not as frozen: {describe(others)}."
-        withdraw = f'To change it for good, run `gate withdraw {name} --reason "..."` and freeze a successor.'
-        mend = f"{_how_to_restore(locked, others, custody)} {withdraw}"
+        amend = f"To keep the change and the records, run `{amend_command(name)}`."
+        mend = f"{_how_to_restore(locked, others, custody)} {amend}"
         yield Accusation("binding-changed", name, pending, others, message, mend)
 
     if bound.new:
@@ -122,21 +123,30 @@ def imported_records_had_the_frozen_code(facts: Facts) -> Iterator[Finding]:
         maker = stage.maker
         if not stage.judged or not maker.stage.sources:
             continue
-        departures = facts.bound_history.departures.get(maker.ref.protocol, {})
-        changed = []
-        for path in sorted(departures):
-            commits = [commit for commit in departures[path] if _was_open_in(facts, maker, commit)]
-            if commits:
-                changed.append(f"{path} (in commit {commits[0][:10]})")
+        changed = list(_departures(facts, maker, maker.gate_path, amended=()))
+        for old, _, in_making, in_rules in amendments_behind(maker):
+            # A change that the amendment made is disclosed as such, and its edit of the protocol has moved.
+            amended = {old.locked.protocol.path, *in_making, *in_rules}
+            changed += _departures(facts, old, kinds.WITHDRAWAL.path(old.ref.protocol), amended)
         if changed:
             message = f"Bound files differed from the freeze while the stage was open: {listed(changed, len(changed))}."
             yield disclose("code-changed", ref, message)
 
 
-def _was_open_in(facts: Facts, stage: StageEvidence, commit: str) -> bool:
+def _departures(facts: Facts, stage: StageEvidence, end: str, amended: Collection[str]) -> Iterator[str]:
+    """Names each bound file that a commit had otherwise, between a stage's opening and the file that ended it."""
+    assert facts.bound_history is not None
+    departures = facts.bound_history.departures.get(stage.ref.protocol, {})
+    for path in sorted(departures.keys() - set(amended)):
+        commits = [commit for commit in departures[path] if _was_open_in(facts, stage, end, commit)]
+        if commits:
+            yield f"{path} (in commit {commits[0][:10]})"
+
+
+def _was_open_in(facts: Facts, stage: StageEvidence, end: str, commit: str) -> bool:
     """Once there is a verdict, only what led to it counts: a branch may be older than the verdict only by its start."""
     openers = [stage.locked.path, *(stage.earlier[ref].gate_path for ref in stage.stage.after)]
-    return all(facts.is_after(commit, path) for path in openers) and facts.is_before(commit, stage.gate_path)
+    return all(facts.is_after(commit, path) for path in openers) and facts.is_before(commit, end)
 
 
 def _own_edits(history: History, file_changes: Sequence[Change]) -> list[Change]:

@@ -20,9 +20,8 @@ def records_are_in_no_older_file(facts: Facts) -> Iterator[Finding]:
     for ref, results in facts.results.items():
         stage = facts.evidence.stages[ref]
         for judged, older in results.lookalikes if stage.judged else ():
-            if not facts.is_after(older.commits[0], stage.locked.path) and _has_same_records(
-                stage.stage, judged, older
-            ):
+            is_newer = facts.is_after(older.commits[0], stage.first_in_chain.locked.path)
+            if not is_newer and _has_same_records(stage.stage, judged, older):
                 where = f"{older.former_name} (in commit {older.commits[0][:10]})"
                 message = f"The records in {judged.file.path} are those of {where}, which did not follow the freeze."
                 yield disclose("retrospective", ref, message)

@@ -76,7 +76,8 @@ def reruns_agree(facts: Facts) -> Iterator[Finding]:
         rerun = facts.reruns.get(ref)
         if rerun and rerun.differences:
             yield rerun_mismatch(stage, f": {listed(rerun.differences, 4)}")
-        if (rerun.agreed if rerun else 0) < len(stage.runs.records):
+        is_handed_over = ref in facts.evidence.ledger.continuations
+        if not is_handed_over and (rerun.agreed if rerun else 0) < len(stage.runs.records):
             yield Gap("that the other records are what their runs gave (see --rerun)")
 
 

@@ -47,7 +47,8 @@ def values_are_new(facts: Facts) -> Iterator[Finding]:
         # Known baselines differ from one stage to the next, so with those, stages of any size may agree.
         has_baselines = any(source.known for source in stage.stage.sources)
         sizes = by_size if has_baselines else (stage.stage.plan.size, 0)
-        others = [holder for size in sizes for holder in by_size.get(size, ()) if holder.name != str(stage.ref)]
+        same_try = {str(link.ref) for link in (stage, *stage.chain)}
+        others = [holder for size in sizes for holder in by_size.get(size, ()) if holder.name not in same_try]
         checked = _checked_fingerprints(stage) if others else {}
         for metric, fingerprint in checked.items():
             equal = [holder for holder in others if fingerprint in holder.fingerprints()]

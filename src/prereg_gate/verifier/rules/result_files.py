@@ -11,6 +11,7 @@ from ...evidence.models import StoredGate
 from ...evidence.pointers import FETCH, pointed_at
 from ...evidence.stages import StageEvidence
 from ...language.needs import needs_of
+from ...protocol.continuation import adds_any_of
 from ...protocol.stage import Stage
 from ...records.files import LookupFile
 from ...records.importing import find_records, has_column, holds_records, is_illegible, looked_up_outcomes
@@ -41,9 +42,10 @@ def records_come_after_the_opening(facts: Facts) -> Iterator[Finding]:
         if not stage.stage.sources or ref in evidence.closed:
             continue
         is_draft = stage.locked.path in evidence.proposed
-        witness = evidence.ledger.early.get(str(ref))
+        first = str(stage.first_in_chain.ref)
+        witness = evidence.ledger.early.get(first)
         if witness:
-            message = f"{ref} had records before its turn: {listed(witness.early[str(ref)], 3)}."
+            message = f"{first} had records before its turn: {listed(witness.early[first], 3)}."
             yield StageFault("early-records", message, _USE_NEW_RECORDS).against(stage, is_draft)
             continue
         try:
@@ -83,7 +85,7 @@ def _early_files(facts: Facts, stage: StageEvidence) -> list[_EarlyFile]:
     results = facts.results.get(stage.ref)
     early: dict[str, _EarlyFile] = {}
     for result in _telling(stage.stage, results.early if results else ()):
-        file = _as_early_file(facts, stage, result)
+        file = _as_early_file(facts, stage, result) or _as_early_for_added_levels(facts, stage, result)
         if file and (result.file.path not in early or file.is_certain > early[result.file.path].is_certain):
             early[result.file.path] = file
     return list(early.values())
@@ -115,18 +117,19 @@ def _names_its_units(stage: Stage, result: ResultFile) -> bool:
 
 def _as_early_file(facts: Facts, stage: StageEvidence, result: ResultFile) -> _EarlyFile | None:
     """Says whether one content held records before the freeze, or before a pass that the stage waits for."""
-    before_freeze = _commits_before(facts, result, stage.locked.path)
+    first = stage.first_in_chain
+    before_freeze = _commits_before(facts, result, first.locked.path)
     if before_freeze is not None:
         description = _describe_if_records(stage.stage, result, count_illegible=True)
-        is_certain = _was_in(facts, before_freeze, stage.locked.path, stage.locked.lock.commit)
+        is_certain = _was_in(facts, before_freeze, first.locked.path, first.locked.lock.commit)
         return _EarlyFile(description, True, is_certain) if description else None
     if result.former_name:
         # It lay on a line of history that ran beside the freeze, so it may be older or newer.
-        is_parallel = not any(facts.is_after(commit, stage.locked.path) for commit in result.commits)
+        is_parallel = not any(facts.is_after(commit, first.locked.path) for commit in result.commits)
         description = _describe_if_records(stage.stage, result, count_illegible=False) if is_parallel else ""
         return _EarlyFile(description, True, False) if description else None
 
-    for earlier in (stage.earlier[ref] for ref in stage.stage.after):
+    for earlier in (first.earlier[ref] for ref in first.stage.after):
         if earlier.gate and earlier.recorded_pass:
             before_pass = _commits_before(facts, result, earlier.gate_path)
             is_certain = _was_in(facts, before_pass or [], earlier.gate_path, earlier.gate.commit)
@@ -136,6 +139,22 @@ def _as_early_file(facts: Facts, stage: StageEvidence, result: ResultFile) -> _E
         if before_pass is not None:
             description = _describe_if_records(stage.stage, result, count_illegible=False)
             return _EarlyFile(description, False, is_certain) if description else None
+    return None
+
+
+def _as_early_for_added_levels(facts: Facts, stage: StageEvidence, result: ResultFile) -> _EarlyFile | None:
+    """Stops: running many more seeds, and then adding the good ones by an amendment."""
+    for link in (stage, *stage.chain):
+        if link.continued is None or link.stage.plan.size == link.continued.stage.plan.size:
+            continue
+        before_freeze = _commits_before(facts, result, link.locked.path)
+        if before_freeze is None:
+            continue
+        with suppress(InvalidError):
+            recorded = find_records(stage.stage, [(result.source, [result.file])]).recorded
+            if adds_any_of(recorded, link.stage, link.continued.stage):
+                is_certain = _was_in(facts, before_freeze, link.locked.path, link.locked.lock.commit)
+                return _EarlyFile(f"{result.file.path} (for levels that {link.ref} adds)", True, is_certain)
     return None
 
 
@@ -236,7 +255,7 @@ def old_lookups_are_disclosed(facts: Facts) -> Iterator[Finding]:
         metrics: set[str] = set()
         for result in results.old_lookups:
             path = result.file.path
-            if path in stage.gate.sources and _commits_before(facts, result, stage.locked.path):
+            if path in stage.gate.sources and _commits_before(facts, result, stage.first_in_chain.locked.path):
                 with suppress(MissingExtraError):
                     held = looked_up_outcomes(stage.stage, result.source, LookupFile(path, result.file.data))
                     metrics.update(held)
