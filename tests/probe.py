@@ -17,6 +17,12 @@ while seed in {hold} and not stop and not (folder / "go").exists():
 if seed in {fail}:
     sys.exit("diverged")
 """
+_WITHOUT_FLOCK = """\
+import errno, fcntl
+def refuse(*_):
+    raise OSError(errno.ENOSYS, "Function not implemented")
+fcntl.flock = refuse
+"""
 
 
 class Probe:
@@ -43,6 +49,13 @@ class Probe:
 
     def release(self):
         (self.folder / "go").touch()
+
+
+def without_flock(folder):
+    """Returns the variables under which `gate` finds no flock, as on some Lustre mounts."""
+    (folder / "site").mkdir()
+    (folder / "site/sitecustomize.py").write_text(_WITHOUT_FLOCK)
+    return {"PYTHONPATH": str(folder / "site")}
 
 
 def is_alive(pid):

@@ -12,7 +12,7 @@ from unittest.mock import Mock
 
 import pytest
 from builder import RUN, disclosed
-from probe import Probe
+from probe import Probe, without_flock
 
 from prereg_gate.execution import groups
 from prereg_gate.repo import commit, filenames, snapshot
@@ -22,12 +22,6 @@ from prereg_gate.repo.study import OutsideError, Study
 
 COMPOSED = "caf\u00e9"
 DECOMPOSED = "cafe\u0301"
-WITHOUT_FLOCK = """
-import errno, fcntl
-def refuse(*_):
-    raise OSError(errno.ENOSYS, "Function not implemented")
-fcntl.flock = refuse
-"""
 
 
 @pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
@@ -49,9 +43,7 @@ def test_without_flock_a_busy_repository_names_its_marker(lab, monkeypatch):
 
 
 def test_without_flock_the_marker_of_a_killed_run_is_named(frozen, tmp_path):
-    (tmp_path / "site").mkdir()
-    (tmp_path / "site/sitecustomize.py").write_text(WITHOUT_FLOCK)
-    site = {"PYTHONPATH": str(tmp_path / "site")}
+    site = without_flock(tmp_path)
     probe = Probe(tmp_path / "probe")
     process = frozen.start("run", "pilot", "-j1", HOOK=probe.hook(hold=[2]), **site)
     probe.wait_for(2)

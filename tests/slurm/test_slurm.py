@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from builder import GATE, RUN, disclosed
-from probe import attempts, records
+from probe import attempts, records, without_flock
 from queueing import ON_SLURM, PAUSED, SUBMIT, drain, queue, resume, slurm
 
 ONE = RUN.replace('seed = "1..2" }', "seed = [1] }\nattempts = 1")
@@ -168,6 +168,16 @@ def test_a_killed_worker_is_noticed_without_sacct_or_file_locks(lab, probe):
     assert waiting.returncode == 4
     assert attempts(lab) == [("interrupted", "interrupted")]
     assert lab.gate(*ON_SLURM)["recorded"] == 1
+
+
+def test_without_flock_a_killed_job_leaves_no_marker(lab, probe, tmp_path):
+    site = without_flock(tmp_path)
+    lab.freeze(ONE).gate(*SUBMIT, HOOK=probe.hook(hold=[1]), **site)
+    _, worker = probe.wait_for(1)
+    os.kill(worker, signal.SIGKILL)
+    drain()
+    assert not list(lab.path.glob(".git/gate/**/*.held"))
+    assert lab.gate(*ON_SLURM, **site)["recorded"] == 1
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
