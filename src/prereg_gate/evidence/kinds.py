@@ -8,6 +8,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from ..base import Model
 from ..engine.result import GATE_VERSION
+from ..protocol.portability import LEVELS_IN_A_NAME
 from ..protocol.stage import Ref, Stage
 from . import models
 from .models import EVERY_STAGE
@@ -149,7 +150,7 @@ def marks_a_study(path: str) -> bool:
 def record_path(stage: Stage, run: int) -> str:
     """The one path of a run's record: its number, then its levels for people to read."""
     levels = ",".join([f"{name}={level}" for name, level in stage.plan[run].items()])
-    return RECORD.path(*stage.ref, name=f"{run:04}-{_UNSAFE_IN_A_NAME.sub('_', levels)[:100]}")
+    return RECORD.path(*stage.ref, name=f"{run:04}-{_UNSAFE_IN_A_NAME.sub('_', levels)[:LEVELS_IN_A_NAME]}")
 
 
 def attempt_path(ref: Ref, run: int, attempt_id: str) -> str:

@@ -12,7 +12,7 @@ from ..errors import Fault
 from .stage import Protocol, Stage
 
 LEVELS_IN_A_NAME = 100
-"""The characters of a record's name that spell out its levels, at most."""
+"""The characters of a record's name that spell out its levels, at most. Stored records rest on this number."""
 MAX_PATH = 180
 """The characters of a path from the study's folder. Of the 260 that Windows allows, the rest are for that folder."""
 
