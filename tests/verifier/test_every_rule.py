@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from builder import RUN
-from memory import DRAWN, Study, failed, passed, ref_of
+from memory import DRAWN, WITNESS, Study, failed, passed, ref_of
 from texts import (
     AFTER_PILOT,
     GATE,
@@ -381,6 +381,13 @@ def squashing_a_signed_failure(cheats):
 def opening_before_the_draw(cheats):
     study = Study().freeze(DRAWN).judge("a/pilot")
     return (study if cheats else study.witness()).open("a/confirm", force=True)
+
+
+@case("amendments_keep_their_witness", "not-continuable")
+def amending_the_witness_away(cheats):
+    study = Study().freeze(WITNESS + imported(1)).withdraw("a")
+    successor = SUCCESSOR + imported(1, 'continues = "a/pilot"\n')
+    return study.freeze(successor if cheats else WITNESS + successor, "b", force=True)
 
 
 @case("pools_have_enough_levels", "touched")

@@ -10,8 +10,9 @@ from builder import IMPORTED, RUN
 from memory import DRAWN, KEY, OTHER_KEY, WITNESS, Study, ref_of, refusal
 from securesystemslib.dsse import Envelope
 from securesystemslib.signer import SSlibKey
-from texts import SUCCESSOR, again, imported, move
+from texts import SUCCESSOR, again, imported, move, runs
 
+from prereg_gate.errors import ProtocolError
 from prereg_gate.evidence import kinds
 from prereg_gate.evidence.drawing import shuffled
 from prereg_gate.verifier.status import status_of
@@ -120,6 +121,45 @@ def test_records_that_are_judged_again_keep_their_drawn_levels():
     study = hand_in(Study().freeze(ONE).witness(), "a/pilot")
     study.freeze(again("a/pilot").replace('"1..2"', "{ draw = 3 }"), "b")
     assert study.levels("b/pilot") == study.levels("a/pilot")
+
+
+RUN_ONCE = WITNESS + runs("1..3", move(0, 1)).replace('"1..3"', "{ draw = 3 }").replace("lower(", "min(")
+CONTINUING = SUCCESSOR + RUN_ONCE + 'continues = "a/pilot"\n'
+
+
+def drawn_and_withdrawn():
+    return Study().freeze(RUN_ONCE).witness().withdraw("a")
+
+
+def test_an_amendment_keeps_the_draw_and_the_try():
+    study = drawn_and_withdrawn().freeze(CONTINUING, "b").witness().judge("b/pilot").witness()
+    assert study.levels("b/pilot") == study.levels("a/pilot")
+    assert study.unmet(milestone=1, key=KEY, tries=1) == []
+
+
+def test_a_rule_that_was_amended_after_the_draw_is_a_second_look():
+    study = drawn_and_withdrawn().freeze(CONTINUING.replace("0.7", "0.6"), "b").judge("b/pilot")
+    assert {"amended", "second-look"} <= study.disclosed("b/pilot")
+
+
+def test_an_amendment_sheds_neither_the_witness_nor_the_draw():
+    study = drawn_and_withdrawn()
+    for witness in ("", f'witness = "{OTHER_KEY.public.text}"\n'):
+        assert refusal(study.clone().freeze, CONTINUING.replace(WITNESS, witness), "b") == (3, "not-continuable")
+    for levels in ("{ draw = 4 }", '{ draw = 3, from = "0..200000" }', str([*study.levels("a/pilot"), 10**6])):
+        with pytest.raises(ProtocolError, match="draw"):
+            study.clone().freeze(CONTINUING.replace("{ draw = 3 }", levels), "b")
+
+
+def test_amending_without_the_draw_gets_no_new_one_unseen():
+    study = Study().freeze(RUN_ONCE)
+    supervisor = study.clone().witness()
+    study.withdraw("a").freeze(SUCCESSOR + RUN_ONCE, "b")
+    study.repository.commits.update(supervisor.repository.commits)
+    study.repository.branches["witnessed"] = supervisor.repository.head
+    assert refusal(study.witness) == (3, "evidence-removed")
+    study.merge("witnessed").witness().judge("b/pilot").witness()
+    assert study.unmet(milestone=1, key=KEY, tries=1) == ["milestone 1 took 2 tries, more than 1"]
 
 
 def set_levels(levels):

@@ -128,11 +128,13 @@ def test_an_archive(passed, tmp_path):
     passed.git("clone", "--quiet", str(tmp_path / "study.bundle"), str(tmp_path / "clone"))
     Lab(tmp_path / "clone").gate("audit", "--require", "pilot")
 
+    passed.gate("withdraw", "--reason", "Done.")
     archive = Lab(shutil.copytree(passed.path, tmp_path / "archive", ignore=shutil.ignore_patterns(".git")))
     assert "--no-history" in archive.gate("audit", status=4)["error"]["remedy"]
     assert disclosed(archive.gate("audit", "--no-history", "--require", "pilot", status=4)) == {"no-history"}
     archive.gate("audit", "--no-history", "--require", "pilot", "--allow", "no-history")
     assert archive.refusal("audit", "--no-history", "--rerun", "1", status=2) == "usage"
+    assert "unverified" in disclosed(archive.put({"code/train.py": "# Tidied up."}).gate("audit", "--no-history"))
     next(archive.path.glob("gates/a/pilot/records/*")).unlink()
     assert archive.violations("--no-history") == {"verdict-mismatch"}
 

@@ -33,6 +33,12 @@ def check_continuation(protocol: ProtocolSpec, stage: Stage, old: Stage, faults:
     # Stops: making a prediction out of records that may predate the rules.
     if old.is_retrospective and not stage.is_retrospective:
         faults.add("retrospective", f"{old.ref} is retrospective.", "Keep `retrospective = true`.")
+    # Stops: drawing again, or adding levels of one's own choice to the drawn ones.
+    for draw in old.design.draws:
+        if stage.design.draw_of(draw.factor) != draw:
+            message = f"A witness drew these levels for {old.ref}."
+            faults.add(f"factors.{draw.factor}", message, f"Keep its `draw` as it was. {_START_AFRESH}")
+            return
     _check_levels(stage, old, faults)
 
 

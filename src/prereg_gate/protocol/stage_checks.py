@@ -121,10 +121,15 @@ def check_roles(spec: StageSpec, faults: Faults) -> None:
 
 
 def check_draw(draw: Draw, protocol: ProtocolSpec, spec: StageSpec, reused: Stage | None) -> None:
-    """Raises RuleError unless somebody can draw a factor's levels before its records are made."""
+    """Raises RuleError unless somebody can draw a factor's levels before its records are made.
+
+    `reused` is the stage whose records this one judges again or takes over.
+    """
     if reused:
         if reused.design.draw_of(draw.factor) != draw:
-            raise RuleError(f"{reused.ref} has no such draw.", "Copy its `factors`.")
+            raise RuleError(
+                f"{reused.ref} has no such draw.", "Copy its `factors`: drawn levels stay as they were drawn."
+            )
     elif protocol.witness is None:
         remedy = 'Add `witness = "ssh-ed25519 AAAA..."` at the top, with the public key of whoever will draw.'
         raise RuleError("Only a witness can draw levels, and the protocol names none.", remedy)

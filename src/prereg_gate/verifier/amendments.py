@@ -41,7 +41,12 @@ class Amendment(NamedTuple):
 
     @property
     def records_may_have_existed(self) -> bool:
-        """`gate` cannot see when an imported record is made. And a run that failed may have shown its result."""
+        """`gate` cannot see when an imported record is made. And a run that failed may have shown its result.
+
+        Drawn levels can be tried in private from the moment of their draw.
+        """
+        if self.old.stage.design.draws:
+            return True
         return not self.old.stage.runs or bool(self.old.runs.records or self.old.runs.attempts)
 
 

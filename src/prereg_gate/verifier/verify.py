@@ -65,6 +65,7 @@ RULES: tuple[Rule, ...] = (
     witnesses.signed_evidence_is_here,
     # 4. Order
     witnesses.drawn_levels_are_the_witnesses,
+    witnesses.amendments_keep_their_witness,
     order.stages_wait_their_turn,
     order.protocols_wait_for_their_permit,
     order.withdrawals_are_final,

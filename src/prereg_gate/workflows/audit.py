@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from ..errors import InvalidError
 from ..protocol.keys import PublicKey
+from ..repo.bound import observe
 from ..repo.facts import EVERYTHING, gather_without_git
 from ..repo.git import NoGitError
 from ..verifier.audit import Audit, audit_of
 from ..verifier.demands import Demands, basis_of
+from ..verifier.facts import BoundHistory, Facts
 from ..verifier.state import State
 from ..verifier.verify import verify
 from ..verifier.waiting import require_committed
@@ -47,11 +49,23 @@ def audit(workspace: Workspace, options: AuditOptions) -> tuple[Audit, State]:
     return audit_of(state, demands), state
 
 
+def _facts_of_archive(workspace: Workspace) -> Facts:
+    """What the files show by themselves. With no history, a freed file that differs from its freeze is lost."""
+    facts = gather_without_git(workspace.study)
+    lost = {}
+    for protocol, locked in facts.evidence.locked.items():
+        if not facts.evidence.is_open(protocol):
+            bound = observe(workspace.study, locked, everything=True)
+            if bound.changed or bound.missing:
+                lost[protocol] = [*bound.changed, *bound.missing]
+    return replace(facts, bound_history=BoundHistory({}, lost))
+
+
 def _state(workspace: Workspace, options: AuditOptions) -> State:
     if options.no_history:
         if options.since is not None or options.rerun != 0:
             raise InvalidError("usage", "`--since` and `--rerun` need git's history.", "Leave out `--no-history`.")
-        return verify(gather_without_git(workspace.study))
+        return verify(_facts_of_archive(workspace))
     try:
         return workspace.settled_state(EVERYTHING, options.since, may_write=False)
     except NoGitError as error:

@@ -95,6 +95,10 @@ def files_stayed_as_frozen(facts: Facts) -> Iterator[Finding]:
     """Stops: changing a bound file for a while unseen, or losing the code of a closed protocol unseen."""
     if facts.history is None or facts.bound_history is None:
         yield Gap("what became of bound files in earlier commits")
+        # Stops: an archive whose runner is not the one that ran, once the protocol has closed and set it free.
+        unlike_frozen = facts.bound_history.lost if facts.bound_history else {}
+        for protocol, paths in unlike_frozen.items():
+            yield disclose("unverified", protocol, f"These files are not as they were frozen: {listed(paths)}.")
         return
     for protocol, locked in facts.evidence.locked.items():
         bound = facts.bound_files(protocol)

@@ -46,18 +46,19 @@ def drawn_levels_are_the_witnesses(facts: Facts) -> Iterator[Finding]:
     """Stops: running a drawn stage on levels of one's own choice, or on the best of several draws."""
     evidence = facts.evidence
     for ref, stage in evidence.stages.items():
-        if not stage.stage.asks_for_a_draw:
+        if not stage.stage.design.draws or stage.reused:
             continue
         for path, problem in _false_draws(evidence.store, stage):
             yield Accusation("false-draw", ref.protocol, [ref.stage], [path], f"{path} {problem}.")
 
-        is_here = stage.draw is not None and stage.draw.statement.path in evidence.store.files
+        draw = stage.first_in_chain.draw
+        is_here = draw is not None and draw.statement.path in evidence.store.files
         if stage.first_act and not is_here:
             message = f"{stage.first_act} exists although no statement of the protocol's witness draws its levels."
             mend = "Restore or merge the witness's statement."
             yield Accusation("false-draw", ref.protocol, [ref.stage], [stage.first_act], message, mend)
-        elif stage.draw and not is_here:
-            commit = evidence.custody.elsewhere.get(stage.draw.statement.path, "")[:12]
+        elif draw and not is_here:
+            commit = evidence.custody.elsewhere.get(draw.statement.path, "")[:12]
             message = f"The witness has drawn the levels of {ref}, on a branch that is not merged here."
             yield Obstacle("elsewhere", ref.protocol, ref.stage, message, f"Run `git merge {commit}`.", True)
 
@@ -86,6 +87,18 @@ def _problem_of(draw: SignedDraw, stage: StageEvidence) -> str:
     if awaited or stage.awaited:
         return f"drew the levels of {stage.ref} before {listed(awaited or stage.awaited)} had passed"
     return ""
+
+
+def amendments_keep_their_witness(facts: Facts) -> Iterator[Finding]:
+    """Stops: finishing a witnessed stage out of the witness's sight, or under a key of one's own."""
+    evidence = facts.evidence
+    for ref, stage in evidence.stages.items():
+        key = stage.continued.locked.protocol.witness if stage.continued else None
+        if stage.continued and key and stage.locked.protocol.witness != key:
+            message = f"{ref} cannot continue {stage.continued.ref} without its witness, {key.fingerprint}."
+            is_draft = stage.locked.path in evidence.proposed
+            mend = "Keep `witness` as it was. Or remove `continues`, and use fresh levels." if is_draft else ""
+            yield Accusation("not-continuable", ref.protocol, [ref.stage], [stage.locked.path], message, mend)
 
 
 def pools_have_enough_levels(facts: Facts) -> Iterator[Finding]:
