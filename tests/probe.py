@@ -12,7 +12,7 @@ if {graceful}:
     signal.signal(signal.SIGTERM, lambda *_: stop.append(True))
 with open(folder / "starts", "a") as starts:
     starts.write(f"{{seed}} {{os.getpid()}} {{os.getppid()}}\\n")
-while seed in {hold} and not stop and not (folder / "go").exists():
+while seed in {hold} and not stop and folder.exists() and not (folder / "go").exists():
     time.sleep(0.02)
 if seed in {fail}:
     sys.exit("diverged")
