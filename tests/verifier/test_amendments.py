@@ -173,6 +173,9 @@ def test_two_branches_cannot_each_continue_a_stage():
     theirs = ours.clone().freeze(continuing(FIRST), "c")
     finish(ours.freeze(continuing(FIRST), "b")).pull(theirs)
     assert ("not-continuable", "gates/b/pilot/opening.json") in ours.accused()
+    for name, other in ("bc", "cb"):
+        ours.forge(f"gates/{name}/lock.json", lambda lock, other=other: lock["seen"].append(other))
+    assert ("not-continuable", "gates/b/pilot/opening.json") in ours.accused()
 
 
 def test_a_bad_record_cannot_be_shed():

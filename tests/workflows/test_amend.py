@@ -72,6 +72,8 @@ def test_nothing_is_written_over(frozen):
     frozen.put({"protocols/a.toml": RUN + "[broken"})
     assert frozen.refusal("amend", "a", "--as", "c", "--reason=x", status=2) == "invalid-protocol"
     assert (frozen / "protocols/a.toml").read_text().endswith("[broken")
+    frozen.put({"protocols/a.toml": RUN}).git("rm", "gates/a/code.json")
+    assert frozen.refusal("amend", "a", "--as", "c", "--reason=x", status=3) == "evidence-removed"
     assert not (frozen / "gates/a/withdrawal.json").exists()
 
 

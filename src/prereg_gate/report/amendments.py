@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from difflib import SequenceMatcher
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -101,6 +100,8 @@ def _file_comparison(subject: Succession, path: str, old: str, new: str) -> Sect
 
 
 def _changed_lines(old: Sequence[str], new: Sequence[str]) -> Iterator[Row]:
+    from difflib import SequenceMatcher  # late, because only the full report needs it
+
     for group in SequenceMatcher(None, old, new).get_grouped_opcodes(_CONTEXT_LINES):
         for what, old_start, old_stop, new_start, new_stop in group:
             is_same = what == "equal"

@@ -18,6 +18,7 @@ from pydantic import Field
 from ..base import Model
 from ..errors import GateError, InvalidError, NotNowError, ProtocolError
 from ..evidence.formats import sha256
+from ..evidence.models import Violation
 from ..evidence.store import LockedProtocol
 from ..protocol.names import is_protocol_id
 from ..protocol.parse import decode, read_toml
@@ -25,6 +26,7 @@ from ..protocol.stage import path_of
 from ..protocol.successor import successor_text
 from ..repo.study import write_whole
 from ..verifier.amendments import amend_command, why_not_continuable
+from ..verifier.refusals import refuse_violations
 from ..verifier.state import State
 from .note import frozen_id, require_words
 from .withdraw import withdraw
@@ -54,6 +56,8 @@ def amend(workspace: Workspace, name: str | None, successor: str, reason: str) -
     state = workspace.settled_state()
     open_protocols = list(filter(state.evidence.is_open, state.evidence.locked))
     protocol = frozen_id(workspace, state, name, open_protocols or list(state.evidence.locked))
+    # The freeze would refuse these too, and by then the protocol would be withdrawn.
+    refuse_violations([breach for breach in state.violations_under(protocol) if not _is_edit_of(breach, protocol)])
     if protocol not in state.evidence.locked:
         raise InvalidError("closed", f"The lock of `{protocol}` cannot be used.", "`gate audit` says why.")
     locked = state.evidence.locked[protocol]
@@ -95,6 +99,11 @@ def amend(workspace: Workspace, name: str | None, successor: str, reason: str) -
         stages=[stage for stage in locked.protocol.stages if stage not in finished],
         next=f"git add --update && git add {path} && {commit} && gate freeze {successor}",
     )
+
+
+def _is_edit_of(violation: Violation, protocol: str) -> bool:
+    """Whether a violation is one of those that an amendment ends."""
+    return violation.protocol == protocol and violation.code in ("protocol-changed", "binding-changed", "binding-added")
 
 
 def _require_no_successor(state: State, protocol: str) -> None:

@@ -49,7 +49,10 @@ def _breach(
         return why, _START_AFRESH if old.ref in evidence.ledger.opened else "Remove `continues`."
     # Stops: finishing the same records in two ways, and keeping the better.
     for rival in evidence.ledger.continuations[old.ref]:
-        if rival.ref != stage.ref and stage.ref.protocol not in evidence.ledger.opened[rival.ref].seen:
+        came_later = (
+            stage.ref.protocol in evidence.ledger.opened[rival.ref].seen and rival.ref.protocol not in lock.seen
+        )
+        if rival.ref != stage.ref and not came_later:
             return f"{rival.ref} does", f"Continue {rival.ref} instead. Or: {_START_AFRESH}"
     # Stops: going on with both stages. A draft only has to wait for this, which `freeze` tells it.
     had_ended = old.gate_path in lock.bindings or withdrawal_event(old.ref.protocol) in lock.seen
