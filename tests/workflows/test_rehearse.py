@@ -8,7 +8,7 @@ PILOT = "seed,acc\n50,0.90\n51,0.92\n52,0.94\n"
 
 
 def rehearsals(lab):
-    return lab.git("ls-files", "gates").split()
+    return lab.git("ls-files", "gates/*.json").split()
 
 
 def test_a_rehearsal_gives_no_verdict_feeds_power_and_spends_its_levels(lab):

@@ -71,7 +71,7 @@ def test_since_finds_history_that_was_rewritten(failed, tmp_path):
 def test_since_finds_a_failure_left_behind_by_a_move_under_a_new_id(failed):
     seen = failed.git("rev-parse", "HEAD")
     failed.git("rm", "--quiet", "-r", "gates", "protocols")
-    moved = Lab(failed / "new").put({"README.md": ""}).freeze(name="b")
+    moved = Lab(failed / "new").freeze(name="b", files={"code/train.py": "# Another script.\n"})
     assert disclosed(moved.gate("audit")) == {"other-study"}
     assert "evidence-removed" in moved.violations("--since", seen)
 
