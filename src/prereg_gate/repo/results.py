@@ -1,6 +1,6 @@
 """Gathers the facts about imported stages' files: what the work tree has, and what any commit had.
 
-It only chooses which contents are worth reading. What they mean is for `verifier.rules.result_files` to say.
+It only chooses which contents are worth reading. What they mean is for the verifier to say.
 """
 
 from __future__ import annotations

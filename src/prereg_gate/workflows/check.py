@@ -20,7 +20,7 @@ from ..report.progress import warn
 from ..verifier.facts import Facts
 from ..verifier.kin import opened_kin
 from ..verifier.refusals import refuse_added_violations, refuse_obstacles
-from ..verifier.rules.result_files import early_records
+from ..verifier.rules.early_records import early_records
 from ..verifier.state import State
 from ..verifier.verify import verify
 from ..verifier.waiting import frozen_stage, require_committed, require_turn

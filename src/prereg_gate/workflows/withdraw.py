@@ -12,7 +12,7 @@ from ..records.importing import find_records
 from ..repo.clock import now
 from ..repo.facts import Reach
 from ..verifier.refusals import refuse_obstacles
-from ..verifier.rules.result_files import early_records, has_any_records
+from ..verifier.rules.early_records import early_records, has_any_records
 from ..verifier.state import State
 from ..verifier.waiting import waiting_for
 from . import check
