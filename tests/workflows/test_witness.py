@@ -55,6 +55,7 @@ def test_the_private_key_goes_nowhere(frozen, key, tmp_path):
 def test_a_rerun_is_stated_and_a_forgery_is_not_signed(passed, key):
     assert passed.refusal("witness", "--key", key, "--rerun", "1", status=3, ACCURACY="0.8") == "rerun-mismatch"
     assert passed.refusal("witness", "--key", key, "--rerun", "1", status=4, HOOK="1 / 0") == "demand-unmet"
+    assert passed.refusal("witness", "--key", key, status=3) == "rerun-mismatch"
     assert not list(passed.path.glob("gates/a/statement*"))
     records = [run["record"] for run in passed.gate("plan", "pilot")["runs"]]
     assert passed.gate("witness", "--key", key, "--rerun", "all")["rerun"] == records

@@ -127,9 +127,8 @@ def check_draw(draw: Draw, protocol: ProtocolSpec, spec: StageSpec, reused: Stag
     """
     if reused:
         if reused.design.draw_of(draw.factor) != draw:
-            raise RuleError(
-                f"{reused.ref} has no such draw.", "Copy its `factors`: drawn levels stay as they were drawn."
-            )
+            remedy = "Copy its `factors`: drawn levels stay as they were drawn. For more, add a stage that draws them."
+            raise RuleError(f"{reused.ref} has no such draw.", remedy)
     elif protocol.witness is None:
         remedy = 'Add `witness = "ssh-ed25519 AAAA..."` at the top, with the public key of whoever will draw.'
         raise RuleError("Only a witness can draw levels, and the protocol names none.", remedy)

@@ -10,8 +10,8 @@ from ..environment import KEY_VARIABLE, WITNESS_SECRETS
 from ..errors import InvalidError, NotNowError, ViolationError, listed
 from ..evidence import kinds
 from ..evidence.drawing import PoolError, RandomBelow, draw_protocol
-from ..evidence.formats import UnreadableEvidenceError, decode, named_by_content
-from ..evidence.models import TOOL, Envelope
+from ..evidence.formats import UnreadableEvidenceError, decode, encode, named_by_content
+from ..evidence.models import TOOL, Envelope, Violation
 from ..evidence.statements import Digest, Drawn, Predicate, Statement, Subject, seal, unseal
 from ..evidence.store import LockedProtocol
 from ..protocol.keys import PublicKey
@@ -19,6 +19,7 @@ from ..protocol.stage import Stage
 from ..repo.clock import now
 from ..repo.commit import BusyError
 from ..repo.key_files import PrivateKey, load_private_key
+from ..repo.study import write_whole
 from ..report.progress import warn
 from ..verifier.refusals import refuse_violations
 from ..verifier.state import State
@@ -48,9 +49,11 @@ def witness(
     """Audits the study, and if it is clean commits one signed statement. With no file, the environment has the key."""
     _require_key_out_of_reach(workspace, key_file, runs_code=rerun != 0)
     findings, state = audit(workspace, AuditOptions(since=since, rerun=rerun))
+    _remember_mismatches(workspace, state)
     refuse_violations(findings.violations)
     if any(outcome.obstacle for outcome in (state.facts.reruns or {}).values()):
         raise NotNowError("demand-unmet", f"{'; '.join(findings.unmet)}.", "Mend that, or sign without `--rerun`.")
+    _refuse_old_mismatches(workspace, state, has_rerun_all=rerun is None)
     if not state.evidence.locked:
         raise NotNowError("not-frozen", "Nothing is frozen, so there is nothing to sign.", "Fetch the study's freeze.")
 
@@ -67,6 +70,30 @@ def witness(
         workspace.record(workspace.propose(state, {path: envelope}), f"witness {kinds.place_of(path).protocol}")
     predicate = statement.predicate
     return Testimony(key.public.fingerprint, path, len(statement.subject), predicate.draws, predicate.rerun)
+
+
+def _mismatches(workspace: Workspace, locked: LockedProtocol) -> Path:
+    """The folder in which this clone keeps a protocol's failed reruns, each named by the violation's id."""
+    return workspace.git.private / "mismatches" / locked.sha
+
+
+def _remember_mismatches(workspace: Workspace, state: State) -> None:
+    for violation in state.violations:
+        if violation.code == "rerun-mismatch":
+            folder = _mismatches(workspace, state.evidence.locked[violation.protocol])
+            write_whole(folder / f"{violation.id}.json", encode(violation))
+
+
+def _refuse_old_mismatches(workspace: Workspace, state: State, has_rerun_all: bool) -> None:
+    """Stops: asking again after a rerun has failed, until the witness signs without one."""
+    folders = [_mismatches(workspace, locked) for locked in state.evidence.locked.values()]
+    for path in sorted(path for folder in folders for path in folder.glob("*.json")):
+        violation = Violation.model_validate_json(path.read_bytes())
+        if has_rerun_all:
+            path.unlink()
+        elif violation.id not in state.evidence.acknowledged:
+            remedy = f"Sign with `--rerun all`, which must agree. Or have the authors own up to {violation.id}."
+            raise ViolationError(violation.code, f"An earlier rerun in this clone failed. {violation.message}", remedy)
 
 
 def _require_key_out_of_reach(workspace: Workspace, key_file: Path | None, runs_code: bool) -> None:
