@@ -320,3 +320,21 @@ def test_no_chain_of_amendments_launders_anything(seed):
         plan[change] = {"last": plan["last"] + 1, "floor": round(1 - plan["floor"], 1)}.get(change, 1 - plan[change])
         if change != "title":
             expected |= BOTH if made and change != "code" else AMENDED
+
+
+def test_code_that_is_tuned_between_the_withdrawal_and_the_next_freeze():
+    text = 'bind = ["model.py"]\n' + imported(1)
+    study = Study().freeze(text, files={"model.py": "B = 0\n"}).withdraw("a")
+    study.save({"model.py": "B = 1\n", **results(1)}).save({"model.py": "B = 0\n"})
+    assert starred(study.freeze(continuing(text), "b").check("b/pilot")) == {"code-changed"}
+
+
+def test_reordering_after_can_change_which_value_a_rule_reads():
+    study = Study()
+    for name, first, accuracy in (("high", 11, 0.95), ("low", 21, 0.75)):
+        text = imported(first, 'reported = { floor = "mean(acc)" }\n').replace("stages.pilot", "stages.base")
+        study.freeze(text, name).hand_in(f"{name}/base", first, accuracy)
+    text = FIRST.replace(">= 0.7", ">= base.floor") + 'after = ["high/base", "low/base"]\n'
+    study.freeze(text).run("a/pilot", runs=[0]).withdraw("a")
+    study.freeze(continuing(text.replace('"high/base", "low/base"', '"low/base", "high/base"')), "b")
+    assert starred(finish(study)) == BOTH

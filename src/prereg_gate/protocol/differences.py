@@ -81,6 +81,8 @@ def settings_that_bear_on(protocol: Protocol, stage: Stage, family: Collection[s
 
     # The rules' meaning counts, and not which revision of the language gives it.
     table["defaults"] = {name: choice for name, choice in stage.rules.defaults._asdict().items() if name != "number"}
+    # Stops: reordering `after`, so that a bare name in a rule stands for another stage's value.
+    table["stages_read"] = [*("/".join(read) for read in stage.rules.stages_read), *map(str, stage.selected.values())]
     # What only other stages need may leave with them.
     table["used"] = {name: levels for name, levels in table["used"].items() if name in stage.design.names}
     derived = table.pop("derived")

@@ -11,7 +11,7 @@ from pydantic import Field
 
 from ..base import Model
 from ..engine.result import Levels, Reported
-from ..errors import Fault, InvalidError, NotNowError
+from ..errors import Fault, InvalidError, NotNowError, UnreadableRecordError, listed
 from ..evidence.models import Gate
 from ..evidence.stages import StageEvidence
 from ..protocol.faults import Faults
@@ -58,7 +58,13 @@ def explore(workspace: Workspace, text: str, rules: Sequence[str]) -> Exploratio
     stage, _ = judged(workspace, text)
     reader = copy.copy(stage)
     reader.stage = _reporting(stage.stage, rules)
-    columns = reader.columns() if reader.maker.stage.runs else import_again(workspace, reader).columns
+    try:
+        columns = reader.columns() if reader.maker.stage.runs else import_again(workspace, reader).columns
+    except UnreadableRecordError as error:
+        # The usual remedy is to mend the record, and these are judged.
+        metrics = [name for name in next(iter(rows_of(stage)), {}) if name not in stage.stage.design.names]
+        error.remedy = f"Name another metric. Those that the evidence holds are {listed(metrics, 20)}."
+        raise
     result = reader.derive(columns)
     return Exploration(
         **stage.ref._asdict(),

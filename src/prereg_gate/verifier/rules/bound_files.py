@@ -128,10 +128,11 @@ def imported_records_had_the_frozen_code(facts: Facts) -> Iterator[Finding]:
         if not stage.judged or not maker.stage.sources:
             continue
         changed = list(_departures(facts, maker, maker.gate_path, amended=()))
-        for old, _, in_making, in_rules in amendments_behind(maker):
+        for old, new, in_making, in_rules in amendments_behind(maker):
             # A change that the amendment made is disclosed as such, and its edit of the protocol has moved.
+            # The old files count up to the new freeze. Stops: tuning them between the withdrawal and that.
             amended = {old.locked.protocol.path, *in_making, *in_rules}
-            changed += _departures(facts, old, kinds.WITHDRAWAL.path(old.ref.protocol), amended)
+            changed += _departures(facts, old, new.locked.path, amended)
         if changed:
             message = f"Bound files differed from the freeze while the stage was open: {listed(changed, len(changed))}."
             yield disclose("code-changed", ref, message)
