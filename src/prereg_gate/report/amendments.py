@@ -141,8 +141,13 @@ def protocol_amended(
     if edits_moved:
         yield Paragraph(f"Your edits are in the draft, and protocols/{protocol}.toml is back as it was frozen.")
     if not stages:
-        yield Paragraph(message("No stage is left. Add one on fresh levels, or use `gate explore`."))
-    elif set(finished.values()) - {"pass"}:
+        advice = (
+            "No stage is left, so the draft cannot be frozen until you add one on fresh levels. For a correction of "
+            "the prose, delete the draft and use `gate note`; for one more analysis, `gate explore`."
+        )
+        yield Paragraph(message(advice))
+        return
+    if set(finished.values()) - {"pass"}:
         yield Paragraph("Nothing can come after a stage that did not pass. Put one on fresh levels in its place.")
     if continues:
         advice = (
