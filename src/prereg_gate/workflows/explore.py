@@ -62,8 +62,9 @@ def explore(workspace: Workspace, text: str, rules: Sequence[str]) -> Exploratio
         columns = reader.columns() if reader.maker.stage.runs else import_again(workspace, reader).columns
     except UnreadableRecordError as error:
         # The usual remedy is to mend the record, and these are judged.
-        metrics = [name for name in next(iter(rows_of(stage)), {}) if name not in stage.stage.design.names]
-        error.remedy = f"Name another metric. Those that the evidence holds are {listed(metrics, 20)}."
+        if stage.maker.stage.runs:
+            metrics = [name for name in next(iter(rows_of(stage)), {}) if name not in stage.stage.design.names]
+            error.remedy = f"Name another metric. The records have {listed(metrics, 20)}."
         raise
     result = reader.derive(columns)
     return Exploration(
