@@ -6,6 +6,7 @@ first quickly. `make rates` runs both at length, for the table in docs/error-rat
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -38,11 +39,18 @@ class Case(NamedTuple):
     most: float = 0.05
     keys: tuple = ()
     """Other keys of the stage, in pairs."""
+    first_group: int = 0
+    """If the units are in two groups, how many are in the first."""
 
     def stage(self):
         """Returns the compiled stage, whose one check is `c`."""
         factors = {"seed": range(self.units)} | {name: range(count) for name, count in self.records.more_factors}
-        return load(s=stage(self.rule, factors, **dict(self.keys))).stage("s")
+        between = ["group"] * bool(self.first_group)
+        planned = load(s=stage(self.rule, factors, between=between, **dict(self.keys))).stage("s")
+        if not between:
+            return planned
+        is_first = np.arange(self.units) < self.first_group
+        return planned.on(replace(planned.layout, present=np.stack([is_first, ~is_first], axis=-1)))
 
     def rate(self, simulations, draws):
         """Returns the share of simulations that pass. `draws` is that of each bootstrap."""
@@ -82,6 +90,10 @@ def _with_stand_in(rng, shape):
     return {"x": x, "err": -x}
 
 
+def _unequal_spreads(rng, shape):
+    return {"x": rng.normal(size=shape) * [3, 1]}
+
+
 def _collapses(rng, shape):
     return {"x": rng.normal(0.05, 0.01, shape) - (rng.random(shape) < 0.05)}
 
@@ -93,7 +105,13 @@ SHARED = Records("3 shared replicates", _shared, (("rep", 3),))
 STAND_IN = Records("normal, less up to 3 with `err > 1`", _with_stand_in)
 SKEWED = Records("lognormal, tail downward", lambda rng, shape: {"x": math.exp(0.5) - rng.lognormal(size=shape)})
 COLLAPSES = Records("1 run in 20 collapses", _collapses)
+GROUPS = Records("normal, in groups of 10 and 20", _normal, (("group", 2),))
+UNEQUAL = Records("normal, in groups of 10 and 20 with spreads 3 and 1", _unequal_spreads, (("group", 2),))
+GROUP_HITS = _hits(0.5)._replace(words="true half the time, in groups of 20 and 40", more_factors=(("group", 2),))
+TRIALS = Records("normal, 8 replicates", _normal, (("rep", 8),))
 
+_VERSUS = "x[group == 0], versus=x[group == 1]"
+_HITS_VERSUS = "ok[group == 0], versus=ok[group == 1]"
 _TASK_TEST = 'p_value(x, test="t", side="greater", by=task)'
 CASES = (
     Case("lower(x) > 0", NORMAL, 10),
@@ -116,6 +134,16 @@ CASES = (
     Case("any(lower(x, by=task, confidence=0.995) > 0)", TASKS, 10),
     Case(f"any(holm({_TASK_TEST}) <= 0.05)", TASKS, 10),
     Case(f"any(fdr({_TASK_TEST}) <= 0.05)", TASKS, 10),
+    Case(f"lower({_VERSUS}) > 0", UNEQUAL, 30, first_group=10),
+    Case(f"lower({_HITS_VERSUS}) > 0", GROUP_HITS, 60, most=0.06, first_group=20),
+    Case(f'p_value({_VERSUS}, test="t", side="greater") <= 0.05', UNEQUAL, 30, first_group=10),
+    Case(f'p_value({_VERSUS}, test="mann-whitney", side="greater") <= 0.05', GROUPS, 30, first_group=10),
+    Case(f'p_value({_VERSUS}, test="permutation", side="greater") <= 0.05', GROUPS, 30, first_group=10),
+    Case(f'p_value({_HITS_VERSUS}, test="fisher", side="greater") <= 0.05', GROUP_HITS, 60, 0.015, first_group=20),
+    Case("boot_lower(mean(x[group == 0]) - mean(x[group == 1])) > 0", UNEQUAL, 30, most=0.055, first_group=10),
+    Case("boot_lower(quantile(x, 0.5)) > 0", NORMAL, 30, most=0.06),
+    Case("boot_lower(corr(x, y)) > 0", NORMAL, 30, most=0.06),
+    Case("lower(x[abs(x) < 2]) > 0", TRIALS, 10),
 )
 
 UNCURED = (
@@ -125,6 +153,8 @@ UNCURED = (
     Case("lower(x) > 0", SHARED, 100),
     Case("lower(x) > 0", STAND_IN, 10, keys=(("exclude", {"when": "err > 1", "at_most": 3}),)),
     Case('boot_upper(sd(x), method="bca") < 1', NORMAL, 10),
+    Case(f'p_value({_VERSUS}, test="permutation", side="greater") <= 0.05', UNEQUAL, 30, first_group=10),
+    Case("boot_upper(quantile(x, 0.95)) < 1.645", NORMAL, 30),
     Case("lower(x) > 0", SKEWED, 10),
     Case("lower(x) > 0", SKEWED, 100),
     Case('boot_lower(mean(x), method="bca") > 0', SKEWED, 10),

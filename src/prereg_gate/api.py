@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from .engine.accounting import count_rows, with_rows
+from .engine.accounting import with_rows
+from .engine.analysis import request_for
+from .engine.intake import Intake, take_in
 from .engine.judge import judge
 from .engine.result import Result
 from .errors import InvalidError
@@ -86,10 +88,12 @@ def evaluate(
     stage: str,
     rows: Iterable[Mapping[str, Any]],
     earlier: Mapping[str, Result] | None = None,
+    analysis: Callable[[dict[str, Any]], Mapping[str, Any]] | None = None,
 ) -> Evaluation:
     """Judges `rows`, which are dicts of factors and metrics (or a pandas DataFrame), and records nothing.
 
-    `earlier` has the results of the stages whose values this one's rules use, by their names.
+    `earlier` has the results of the stages whose values this one's rules use, by their names. The rows are taken as
+    final. No script is run here: `analysis` stands in for the stage's own, and takes what GATE_INPUT would hold.
     """
     if not isinstance(protocol, Protocol) or not isinstance(rows, Iterable):
         message = "`evaluate` takes a protocol, a stage's name and rows."
@@ -100,10 +104,26 @@ def evaluate(
     others += [other.layout for other in protocol.stages.values() if other is not chosen]
     is_data_frame = hasattr(rows, "reset_index")
     records = import_rows(chosen, _data_frame_rows(rows) if is_data_frame else list(rows), others)
-    columns = records.columns()
-    records.require_complete("Pass one row for each combination of the factors.")
-    result = judge(chosen, columns, _results_by_ref(chosen, earlier or {}), {})
-    return Evaluation.model_construct(**dict(with_rows(result, chosen, count_rows(records))))
+    results = _results_by_ref(chosen, earlier or {})
+    intake = take_in(records, results, final=True, remedy=lambda: "Pass the rows that are missing too.")
+    output = _analysed(intake, results, analysis) if chosen.rules.outputs else None
+    result = judge(intake.stage, intake.columns, results, {}, analysis=output)
+    return Evaluation.model_construct(**dict(with_rows(result, chosen, intake.rows)))
+
+
+def _analysed(
+    intake: Intake, earlier: Mapping[Ref, Result], analysis: Callable[[dict[str, Any]], Mapping[str, Any]] | None
+) -> Mapping[str, Any] | None:
+    """Returns the output of the function that stands in for a stage's own analysis."""
+    stage = intake.stage
+    if analysis is None:
+        raise InvalidError(
+            "usage",
+            f"The rules of {stage.ref} read its `analysis`, and `evaluate` runs no script.",
+            "Pass `analysis=`, a function from the script's input to its output. `gate rehearse` runs the script.",
+        )
+    request = request_for(stage, intake.columns, earlier)
+    return None if request is None else analysis(request)
 
 
 def _data_frame_rows(frame: Any) -> list[dict[str, Any]]:

@@ -69,6 +69,7 @@ CODES = {
     "degenerate-threshold": _PLAIN,
     "excluded": _PLAIN,
     "exclusion-decided": _STARRED,
+    "missing": _STARRED,
     "best-of": _PLAIN,
     "second-look": _STARRED,
     "other-pool": _STARRED,

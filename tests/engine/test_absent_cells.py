@@ -9,7 +9,7 @@ from rules import ANYTHING, judge, load, normal, stage, value
 from prereg_gate.engine.batch import StageBatch
 from prereg_gate.engine.judge import judge as judge_arrays
 from prereg_gate.language.values import Value
-from prereg_gate.protocol.design import Layout
+from prereg_gate.protocol.layout import Layout
 
 ACROSS_UNITS = [
     *(f"{name}(x)" for name in ("sum", "min", "max", "iqm", "mean", "median", "sd", "lower", "upper")),
@@ -52,7 +52,7 @@ def test_a_summary_of_no_unit_is_unknown(rule):
 def judge_ragged(check, x, present, **keys):
     """Judges units that have different numbers of replicates."""
     planned = load(s=stage(check, {"seed": range(3), "rep": range(3)}, **keys)).stage("s")
-    ragged = replace(planned, layout=Layout(planned.layout.axes, np.array(present, dtype=bool)))
+    ragged = replace(planned, layout=Layout(planned.layout.axes, np.array(present, dtype=bool), "seed"))
     return judge_arrays(ragged, {"x": Value.exact(np.array([x], dtype=float))}, {}, {})
 
 

@@ -7,7 +7,7 @@ from scipy import stats
 
 from prereg_gate import GateError
 from prereg_gate.engine.assumptions import from_assumptions
-from prereg_gate.engine.population import from_pilot
+from prereg_gate.engine.pilot import from_pilot
 from prereg_gate.engine.power import power
 from prereg_gate.records.importing import pick_rows
 

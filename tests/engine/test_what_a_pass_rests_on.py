@@ -5,7 +5,7 @@ import pytest
 from rules import FIRST, codes, faults, judge, load, normal, stage, text_of
 
 from prereg_gate.engine.assumptions import from_assumptions
-from prereg_gate.engine.population import from_pilot
+from prereg_gate.engine.pilot import from_pilot
 from prereg_gate.engine.power import power
 from prereg_gate.language.values import Value
 from prereg_gate.protocol.admission import admission_faults

@@ -48,8 +48,8 @@ def test_a_second_record_is_taken_only_in_looking_back():
         importing.pick_records(STAGE, sources)
     assert raised.value.code == "duplicate-record"
     judged = importing.find_records(STAGE, sources_of(COMPLETE))
-    assert importing.find_records(STAGE, sources).contradicts(judged.columns())
-    assert not importing.find_records(STAGE, sources_of("1,2,0\n")).contradicts(judged.columns())
+    assert importing.find_records(STAGE, sources).contradicts(STAGE.layout, judged.columns())
+    assert not importing.find_records(STAGE, sources_of("1,2,0\n")).contradicts(STAGE.layout, judged.columns())
 
 
 def test_other_metrics_than_the_stages_own():
@@ -79,7 +79,7 @@ def test_a_missing_record_is_unknown_and_not_absent():
     records = StageArrays.of_runs(STAGE, {2: {"x": 3}, 0: {"x": 1}}, str)
     assert np.array_equal(records.columns()["x"].data, [[1, np.nan, 3]], equal_nan=True)
     assert STAGE.layout.mask.all()
-    assert STAGE.design.missing(records.recorded).tolist() == [1]
+    assert STAGE.design.gaps(records.recorded).tolist() == [False, True, False]
     assert not records.is_complete
     with pytest.raises(errors.MissingRecordsError, match=r"has 2 of its 3 records\. Missing: seed=1\."):
         records.require_complete("Run it.")

@@ -287,7 +287,7 @@ LISTED = "a claim about the listed levels of seed only"
         (
             'upper(x[arm == "a"], versus=x[arm == "b"], sides=2, confidence=0.9) < -1',
             f'The upper end of the two-sided 90% Welch interval on the mean of (x at arm "a") {MEANS} '
-            f'minus the mean of (x at arm "b") {MEANS} ({LISTED}) is below -1.',
+            f'minus the mean of (x at arm "b") {MEANS} (Newcombe if both are true or false; {LISTED}) is below -1.',
         ),
         ("any(0 < x <= 1)", "For at least one task, arm and seed, x is above 0 and at most 1."),
         ("max((x + y) * 2) == 1", "The largest value of ((x plus y) times 2) across task, arm and seed is equal to 1."),
@@ -330,7 +330,7 @@ ROWS = [
     {"task": task, "arm": arm, "seed": seed, "x": task * (arm == "a")}
     for task in range(1, 11)
     for arm in "ab"
-    for seed in (0, 1)
+    for seed in range(3)
 ]
 
 

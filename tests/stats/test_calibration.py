@@ -10,7 +10,7 @@ from prereg_gate import language
 from prereg_gate.language.details import Bound, Method
 from prereg_gate.language.functions import FUNCTIONS
 from prereg_gate.language.nodes import walk
-from prereg_gate.stats import significance
+from prereg_gate.stats import significance, two_samples
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.rule} on {case.units}")
@@ -27,10 +27,12 @@ def every_method_and_test():
         importlib.import_module(f"{language.__name__}.{module.name}")
         for module in pkgutil.iter_modules(language.__path__)
     ]
-    for module in (*modules, significance):
+    for module in (*modules, significance, two_samples):
         for table in vars(module).values():
             if isinstance(table, dict):
-                yield from (entry for entry in table.values() if isinstance(entry, Method) or hasattr(entry, "tails"))
+                yield from (
+                    entry for entry in table.values() if isinstance(entry, Method) or hasattr(entry, "least_tail")
+                )
 
 
 def test_every_bound_method_and_test_has_a_case():

@@ -7,8 +7,6 @@ from ..protocol.stage import Stage
 from ..records.stage_arrays import StageArrays
 from .result import Disclosure, Result, RowCounts
 
-EXCLUDED = "of excluded units"
-
 
 def count_rows(records: StageArrays) -> RowCounts:
     """Counts the rows that became records, and those that were left out on the way."""
@@ -19,9 +17,9 @@ def count_rows(records: StageArrays) -> RowCounts:
 
 def with_rows(result: Result, stage: Stage, rows: RowCounts | None) -> Result:
     """Returns the result with its `rows`, given those that reached the layout. Evidence of release 1 has no count."""
-    if rows is not None and result.excluded:
-        records_of_unit = result.records // len(stage.design.unit)
-        rows = rows.leaving_out(EXCLUDED, min(rows.judged, len(result.excluded) * records_of_unit))
+    if rows is not None and result.rows is not None:
+        for reason, count in result.rows.left_out.items():
+            rows = rows.leaving_out(reason, min(rows.judged, count))
     return result.model_copy(update={"rows": rows, "disclosures": [*result.disclosures, *_best_of(stage)]})
 
 

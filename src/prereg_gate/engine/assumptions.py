@@ -17,6 +17,7 @@ from ..stats.ties import Floats, Truths
 from .population import LARGEST, Population, SharedEffect
 
 MOST_DIMENSIONS = 2_000  # since their covariance is held in full
+TRIALS = 20  # of a nested factor, unless their number is assumed too
 _ASSUMPTION = re.compile(r"(?P<metric>[^\[=]+)(?:\[(?P<picks>[^\]]*)\])?\s*=(?P<numbers>[^=]+)")
 _SYNTAX = (
     "Write `--assume acc=MEAN,SD` or `acc=MEAN,SD,WITHIN_SD[,SHARED_SD]`; "
@@ -51,7 +52,9 @@ def from_assumptions(stage: Stage, texts: Sequence[str], correlation: float) -> 
     within = np.zeros(shape)
     shared = np.zeros(shape)
     rates = np.full(shape, np.nan)
-    assumptions = [_parse(stage, text) for text in texts]
+    trials = [_number_of_trials(stage, text) for text in texts]
+    assumptions = [_parse(stage, text) for text, count in zip(texts, trials, strict=True) if count is None]
+    stated_trials = [count for count in trials if count is not None]
     # The widest come first, so that a narrower one overrides them.
     for metric, arms, numbers in sorted(assumptions, key=lambda assumption: -assumption.arms.sum()):
         cells = (metrics.index(metric), arms)
@@ -70,14 +73,20 @@ def from_assumptions(stage: Stage, texts: Sequence[str], correlation: float) -> 
             rates[cells] = np.nan
     _require_assumed(stage, dict(zip(metrics, is_assumed, strict=True)))
     shared_root = _root_between_units(shared, ~np.isnan(rates), correlation)
+    design = stage.design
     return Population(
         mean=mean.ravel(),
         between=_root_between_units(between, ~np.isnan(rates), correlation),
         within=np.diag(within.ravel())[within.ravel() > 0],
         rates=rates.ravel(),
-        shared=[SharedEffect(place, shared_root) for place in range(len(stage.design.replicates))],
+        shared=[
+            SharedEffect(place, shared_root)
+            for place, name in enumerate(design.replicates)
+            if name not in design.nested
+        ],
         truths=frozenset(name for name, by_arm in zip(metrics, rates, strict=True) if not np.isnan(by_arm).all()),
-        notes=_notes(metrics, rates),
+        trials=math.prod(stated_trials) if stated_trials else TRIALS,
+        notes=_notes(metrics, rates) + _design_notes(stage, bool(stated_trials)),
     )
 
 
@@ -101,6 +110,25 @@ def _notes(metrics: Sequence[str], rates: Floats) -> list[str]:
     return notes
 
 
+def _design_notes(stage: Stage, states_trials: bool) -> list[str]:
+    notes = ["The groups are of equal size."] if stage.design.between else []
+    if stage.design.nested and not states_trials:
+        name = stage.design.nested[-1]
+        notes.append(f"Each unit has {TRIALS} levels of `{name}` in each arm. Say otherwise with `--assume {name}=40`.")
+    return notes
+
+
+def _number_of_trials(stage: Stage, text: str) -> int | None:
+    """Reads an assumption such as `trial=40`, of a nested factor. Returns None for any other."""
+    name, _, count = (part.strip() for part in text.partition("="))
+    if name not in stage.design.nested:
+        return None
+    number = as_number(count)
+    if not isinstance(number, int) or number < 1:
+        raise InvalidError("usage", f"`{text}` is not a number of levels.", f"Write it as in `--assume {name}=40`.")
+    return number
+
+
 def _parse(stage: Stage, text: str) -> _Assumption:
     """Reads an assumption such as `acc[arm=ours]=0.8,0.02`."""
     match = _ASSUMPTION.fullmatch(text.strip())
@@ -114,8 +142,8 @@ def _parse(stage: Stage, text: str) -> _Assumption:
         raise InvalidError("usage", f"The rules use no metric `{metric}`.", remedy)
     if needs[metric].truth and len(numbers) > 1:
         raise InvalidError("usage", f"`{metric}` is true or false.", f"Give its rate, as in `--assume {metric}=0.9`.")
-    if len(numbers) == 4 and not stage.design.replicates:
-        raise InvalidError("usage", f"`{text}` has a spread for replicates, and the stage has none.", _SYNTAX)
+    if len(numbers) == 4 and len(stage.design.replicates) == len(stage.design.nested):
+        raise InvalidError("usage", f"`{text}` has a spread for replicates, and the stage lists none.", _SYNTAX)
     return _Assumption(metric, _picked_arms(stage.design.arms, match["picks"] or ""), numbers)
 
 

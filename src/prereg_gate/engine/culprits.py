@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import listed
 from ..language.arithmetic import compare
+from ..language.concerns import EMPTIED
 from ..language.nodes import Kind, Node, walk
 from ..language.values import Array, Value
 from .decider import Decider, find_decider, margins_of
@@ -37,7 +38,7 @@ def behind_miss(member: Member, decider: Decider) -> Culprits:
     if node.axes:
         truth = member.value(node)
         misses = truth.where_present(truth.data == decider.negated)
-        return _points(node, member.value_within(subject, node), subject.kind, misses, decider.margins)
+        return _points(member, node, member.value_within(subject, node), subject.kind, misses, decider.margins)
     if relation is None or decider.limit is None or not relation.is_order:
         return no_culprits()
     if subject.operation.counts_truths:
@@ -54,7 +55,7 @@ def behind_miss(member: Member, decider: Decider) -> Culprits:
     limit = member.value(decider.limit)
     with np.errstate(all="ignore"):
         misses = values.where_present(compare(relation, values, limit).data == 0)
-    return _points(sample, values, sample.kind, misses, margins_of(relation, values, limit))
+    return _points(member, sample, values, sample.kind, misses, margins_of(relation, values, limit))
 
 
 def summarises_one_value(node: Node) -> bool:
@@ -69,7 +70,7 @@ def behind_unknown(member: Member, rule: Node) -> Culprits:
     origins = _unknown_origins(member, rule)
     node = origins[0] if origins else rule
     value = member.value(node)
-    return _points(node, value, "number", value.unknown)
+    return _points(member, node, value, "number", value.unknown)
 
 
 def why_unknown(member: Member, rule: Node) -> str:
@@ -104,7 +105,8 @@ def _unknown_origins(member: Member, rule: Node) -> list[Node]:
             continue
         visited.add(node)
         # The levels of a metric that are not picked play no part.
-        args = node.args if node.unpicked.metric is None else ()
+        is_emptied = any(flag.node is node and flag.concern is EMPTIED for flag in member.context.flags)
+        args = node.args if node.unpicked.metric is None and not is_emptied else ()
         causes = [arg for arg in args if member.value(arg).unknown.any()]
         if not causes:
             origins.append(node)
@@ -112,7 +114,9 @@ def _unknown_origins(member: Member, rule: Node) -> list[Node]:
     return origins
 
 
-def _points(node: Node, values: Value, kind: Kind, misses: Array, margins: Array | None = None) -> Culprits:
+def _points(
+    member: Member, node: Node, values: Value, kind: Kind, misses: Array, margins: Array | None = None
+) -> Culprits:
     """Returns the missed cells of `node` with their values, the lowest margins first."""
     if not node.axes:
         return no_culprits()
@@ -124,6 +128,5 @@ def _points(node: Node, values: Value, kind: Kind, misses: Array, margins: Array
     places = np.transpose(np.unravel_index(shown, misses.shape)).tolist()
     points = []
     for place, cell in zip(places, cells, strict=True):
-        levels = {axis.name: axis.levels[position] for axis, position in zip(node.axes, place, strict=True)}
-        points.append(Point(at=levels, value=cell))
+        points.append(Point(at=member.layout.levels_at(node.axes, place), value=cell))
     return Culprits(points, len(positions))

@@ -36,6 +36,16 @@ def handed_on(stage: Stage, earlier: Mapping[Ref, Result]) -> dict[str, Value]:
     return values
 
 
+def parameters_of(stage: Stage, earlier: Mapping[Ref, Result]) -> dict[str, Any]:
+    """Returns the stage's own parameters, and those that earlier stages selected."""
+    parameters = dict(stage.parameters)
+    for name, ref in stage.selected.items():
+        selected = earlier[ref].selected if ref in earlier else None
+        if selected:
+            parameters[name] = selected[name]
+    return parameters
+
+
 def _at(observed: Any, levels: Sequence[Level]) -> Any:
     """Returns one cell of objects that are nested by level, or None if it is not there."""
     for level in levels:

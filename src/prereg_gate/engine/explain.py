@@ -13,11 +13,9 @@ from ..language.values import Array, Value, member_of
 from ..protocol.rules import Rule
 from . import culprits
 from .decider import Decider, find_decider
+from .groups import MOST_UNITS, groups_behind, has_one_cell_per_unit
 from .member import Member, nested
 from .result import Outcome, Reported, Statistic
-
-MOST_UNITS = 1_000
-"""With more, a gate does not list the unit means."""
 
 
 def outcome_of(rule: Rule, member: Member, alpha: float | None = None) -> Outcome:
@@ -44,6 +42,7 @@ def outcome_of(rule: Rule, member: Member, alpha: float | None = None) -> Outcom
         alpha=alpha,
         statistics=_statistics(rule.node, member),
         unit_means=_unit_means(decider.subject, member),
+        groups=groups_behind(decider.subject, member),
         failing=failing.points,
         failing_count=failing.total,
         scale=max(observed_scale, threshold_scale),
@@ -99,7 +98,7 @@ def _statistic(node: Node, member: Member) -> Statistic:
         sides = node.detail.sides
     else:
         significance = node.detail_as(Significance)
-        method = f"{significance.test.name} test"
+        method = f"{significance.test.name if len(node.args) == 1 else significance.test.title} test"
         confidence = None
         sides = 2 if significance.side == "two" else 1
     return Statistic(
@@ -108,6 +107,7 @@ def _statistic(node: Node, member: Member) -> Statistic:
         confidence=confidence,
         sides=sides,
         n=int(member_of(workings.n, member.index).min()),
+        n_versus=None if workings.n_versus is None else int(member_of(workings.n_versus, member.index).min()),
         estimate=as_json(workings.estimate),
         standard_error=as_json(workings.standard_error),
         df=as_json(workings.df),
@@ -127,10 +127,12 @@ def _unit_means(subject: Node, member: Member) -> dict[str, float | None] | None
         node = node.args[0]
     if node.place_of(unit) is None or node.kind in ("text", "cell"):
         return None
-    if any(len(axis) > 1 for axis in node.axes_without(unit)):
+    if not has_one_cell_per_unit(node, unit):
         return None
     value = member.value(node)
-    units = value.data.size if value.present is None else np.count_nonzero(value.present)
-    if units > MOST_UNITS:
+    present = value.where_present(np.ones(value.data.shape, dtype=bool))
+    if np.count_nonzero(present) > MOST_UNITS:
         return None
-    return dict(nested(Value(value.data, value.scale).cells("number"), [node.axis(unit)], value.present))
+    positions = np.nonzero(present)[node.names.index(unit)].tolist()
+    cells = Value(value.data[present], value.scale[present]).cells("number")
+    return {str(member.layout.units[position]): cell for position, cell in zip(positions, cells, strict=True)}

@@ -1,6 +1,6 @@
 """Judges a stage's arrays. The first of these that applies is the verdict:
 
-1. inconclusive, if there is an obstacle, too many or all units are excluded, or a validity rule does not hold;
+1. inconclusive, if there is an obstacle, too many units are excluded or missing, or a validity rule does not hold;
 2. pass, if every check holds (with `select`, for some one candidate);
 3. inconclusive, if a capacity threshold is degenerate or `fail_only_if` does not hold;
 4. fail.
@@ -10,22 +10,29 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from ..errors import counted, listed
+from ..errors import listed
+from ..language import masks
 from ..language.arithmetic import difference
 from ..language.concerns import DISCLOSED
 from ..language.context import Criticals
-from ..language.nodes import Level, walk
+from ..language.details import Mask
+from ..language.nodes import walk
 from ..language.ranges import clearly_below
 from ..language.values import Value, member
 from ..protocol.capacity.tables import Capacity, CapacityTables
 from ..protocol.rules import Rule
 from ..protocol.stage import Ref, Stage
+from .absent_units import disclose_absent_units, excluded_units, missing_units, why_too_few
+from .analysis import values_of
 from .batch import StageBatch
 from .earlier import handed_on
 from .explain import outcome_of, reported_of
+from .left_out import cells_left_out, rows_judged
 from .member import Member
 from .result import Candidate, Disclosure, Outcome, Result, Verdict
 
@@ -36,15 +43,18 @@ def judge(
     earlier: Mapping[Ref, Result],
     criticals: Criticals,
     obstacles: Sequence[str] = (),
+    analysis: Mapping[str, Any] | None = None,
 ) -> Result:
-    """Returns the result of one data set. `obstacles` are reasons from outside it why the stage is inconclusive."""
+    """Returns the result of one data set, which is in the layout of `stage`.
+
+    `obstacles` are reasons from outside it why the stage is inconclusive. `analysis` is the output of the stage's own.
+    """
     rules = stage.rules
-    batch = StageBatch(stage, columns, handed_on(stage, earlier), criticals).after_exclusion()
-    excluded = _excluded_units(batch)
-    impediments = _impediments(batch, obstacles)
-    without_exclusions = _verdict_without_exclusions(batch, obstacles) if excluded else None
-    if len(excluded) == len(stage.design.unit):
-        batch = _with_nothing_known(batch)
+    outputs = {} if analysis is None else values_of(stage, [analysis])
+    settled = StageBatch(stage, columns, handed_on(stage, earlier) | outputs, criticals).after_exclusion()
+    impediments = [*obstacles, *why_too_few(settled)]
+    without_exclusions = _verdict_without_exclusions(settled, obstacles)
+    batch = settled if settled.units_left[0] else _with_nothing_known(settled)
 
     shown = _shown_candidate(batch)
     checks = {}
@@ -62,28 +72,33 @@ def judge(
         validity = _with_causes(validity, rules.validity, rules.capacity, capacity)
         for code, message, _, only_reported in rules.capacity.disclosures(capacity, rules.needed_to_pass):
             disclosures.append(Disclosure(code=code, message=message, only_reported=only_reported))
-    if excluded:
-        disclosures.append(Disclosure(code="excluded", message=f"Excluded: {_describe_exclusion(stage, excluded)}."))
+    disclosures += disclose_absent_units(settled)
     # Stops an exclusion on a stand-in for the outcome, such as `err` where the check is on `acc`, from going unseen.
     if verdict == "pass" and without_exclusions not in (None, "pass"):
-        message = f"With the excluded units whose values are known, the verdict would be `{without_exclusions}`."
-        disclosures.append(Disclosure(code="exclusion-decided", message=message))
+        disclosures.append(Disclosure(code="exclusion-decided", message=_what_decided(settled, without_exclusions)))
 
     shown_levels = stage.design.candidates[shown] if stage.spec.select else None
+    member_for = partial(_member, batch, index=shown)
+    by_checks = cells_left_out(list(rules.checks.values()), member_for)
     return Result(
         protocol=stage.ref.protocol,
         stage=stage.name,
         verdict=verdict,
+        outcome=next((name for name, rule in rules.named_outcomes.items() if batch.holds(rule)[0, shown]), None),
         reasons=reasons,
         unit=stage.design.unit.name,
-        units=len(stage.design.unit) - len(excluded),
+        units=int(settled.units_left[0]),
         records=stage.layout.count,
+        rows=rows_judged(settled, _candidate(batch, shown), by_checks, shown_levels or {}),
         checks=checks,
         validity=validity,
         fail_only_if=fail_only_if,
         reported=reported,
         accepted_alpha=_accepted_alpha(stage),
-        excluded=excluded,
+        excluded=excluded_units(settled),
+        missing=missing_units(settled),
+        masks=cells_left_out(rules.written, member_for),
+        analysis={name.partition(".")[2]: _shown(value) for name, value in outputs.items()},
         without_exclusions=without_exclusions,
         selected=shown_levels if verdict == "pass" else None,
         shown=shown_levels,
@@ -93,11 +108,9 @@ def judge(
     )
 
 
-def _impediments(batch: StageBatch, obstacles: Sequence[str]) -> list[str]:
-    """Returns what makes any result inconclusive, besides the validity rules."""
-    if batch.within_limit[0]:
-        return list(obstacles)
-    return [*obstacles, _why_too_many(batch.stage, _excluded_units(batch))]
+def _shown(output: Value) -> float | bool | str | None:
+    cell: float | bool | str | None = output.cells("truth" if output.written_as_truth else "number")[0]
+    return cell
 
 
 def _verdict(batch: StageBatch, impediments: list[str], capacity: CapacityTables | None) -> tuple[Verdict, list[str]]:
@@ -119,24 +132,62 @@ def _verdict(batch: StageBatch, impediments: list[str], capacity: CapacityTables
     return "inconclusive" if reasons else "fail", reasons
 
 
-def _verdict_without_exclusions(batch: StageBatch, obstacles: Sequence[str]) -> Verdict:
-    """Judges the data set the other way: with each excluded unit whose values are known."""
+def _is_trimmed(batch: StageBatch) -> bool:
+    """Says whether a mask on which the verdict rests drops a known cell for its own value."""
+    rules = batch.stage.rules
+    for rule in filter(None, (*rules.checks.values(), *rules.validity.values(), rules.fail_only_if)):
+        for node in walk([rule.node]):
+            if isinstance(node.detail, Mask) and masks.trims_any(node, batch.context_of(rule)):
+                return True
+    return False
+
+
+def _needs_other_analysis(batch: StageBatch, restored: StageBatch) -> bool:
+    """Says whether a pass rests on the analysis, which was not given the units that are put back."""
+    return batch.stage.rules.needs_analysis and excluded_units(restored) != excluded_units(batch)
+
+
+def _verdict_without_exclusions(batch: StageBatch, obstacles: Sequence[str]) -> Verdict | None:
+    """Judges the data set the other way: with each excluded unit whose values are known, and without trimming."""
+    is_trimmed = _is_trimmed(batch)
+    if batch.dropped is None and not is_trimmed:
+        return None
     restored = batch.with_known_units_back()
-    if _excluded_units(restored) == _excluded_units(batch):
+    if excluded_units(restored) == excluded_units(batch) and not is_trimmed:
         restored = batch  # whose values are then computed only once
-    if obstacles or not restored.within_limit[0]:
+    if obstacles or not restored.within_limit[0] or _needs_other_analysis(batch, restored):
         return "inconclusive"
     return _verdict(restored, [], _capacity_tables(restored, _shown_candidate(restored)))[0]
 
 
+def _what_decided(batch: StageBatch, other_verdict: Verdict | None) -> str:
+    """Says what a pass needed to be left out."""
+    if _needs_other_analysis(batch, batch.with_known_units_back()):
+        return "The analysis is run once, so nothing shows that it would pass with the excluded units too."
+    parts = [] if batch.dropped is None else ["the excluded units whose values are known"]
+    if _is_trimmed(batch):
+        parts.append("the cells that masks dropped for their own value")
+    return f"With {' and '.join(parts)}, the verdict would be `{other_verdict}`."
+
+
 def _member(batch: StageBatch, rule: Rule, index: int) -> Member:
     """Returns one candidate, in the context that a rule is asked in."""
-    return Member(batch.context_of(rule), index, by_margin=batch.stage.rules.defaults.observed_part == "margin")
+    return Member(
+        batch.context_of(rule),
+        index,
+        by_margin=batch.stage.rules.defaults.observed_part == "margin",
+        layout=batch.stage.layout,
+    )
+
+
+def _candidate(batch: StageBatch, index: int) -> Member:
+    """Returns one candidate, for a look at its values."""
+    return Member(batch.per_candidate, index, by_margin=True, layout=batch.stage.layout)
 
 
 def _capacity_tables(batch: StageBatch, shown: int) -> CapacityTables | None:
     capacity = batch.stage.rules.capacity
-    return capacity.tables(Member(batch.per_candidate, shown, by_margin=True).observed) if capacity else None
+    return capacity.tables(_candidate(batch, shown).observed) if capacity else None
 
 
 def _with_causes(
@@ -156,31 +207,13 @@ def _accepted_alpha(stage: Stage) -> float | None:
     return alpha if alpha and clearly_below(1 - stage.spec.confidence, alpha) else None
 
 
-def _excluded_units(batch: StageBatch) -> list[Level]:
-    if batch.dropped is None:
-        return []
-    levels = batch.stage.design.unit.levels
-    return [levels[position] for position in np.flatnonzero(batch.dropped[0]).tolist()]
-
-
 def _with_nothing_known(batch: StageBatch) -> StageBatch:
     """Returns the batch with every unit present and unknown, so that rules can be shown although none is left."""
+    layout = batch.stage.layout
+    if batch.stage.design.is_full_grid:
+        layout = replace(layout, present=None)
     columns = {name: Value.exact(np.full_like(value.data, np.nan)) for name, value in batch.columns.items()}
-    return replace(batch, columns=columns, dropped=None)
-
-
-def _describe_exclusion(stage: Stage, excluded: Sequence[Level]) -> str:
-    assert stage.spec.exclude is not None
-    units = f"{stage.design.unit.name} {listed(excluded, 20)}"
-    return f"{counted(len(excluded), 'unit')} met `{stage.spec.exclude.when}`: {units}"
-
-
-def _why_too_many(stage: Stage, excluded: Sequence[Level]) -> str:
-    assert stage.spec.exclude is not None
-    at_most = stage.spec.exclude.at_most
-    if len(excluded) > at_most:
-        return f"{_describe_exclusion(stage, excluded)}, and at most {at_most} may be excluded."
-    return f"{_describe_exclusion(stage, excluded)}, so none is left to judge."
+    return replace(batch, stage=batch.stage.on(layout), columns=columns, dropped=None, lacking=None)
 
 
 def _shown_candidate(batch: StageBatch) -> int:

@@ -11,13 +11,15 @@ import numpy as np
 from ..language.context import EvalContext
 from ..language.nodes import Axis, Node
 from ..language.values import Value, member
+from ..protocol.layout import Layout
 from ..stats.ties import Truths
 
 
 class Member:
     """One data set, or with `select` one candidate of it."""
 
-    def __init__(self, context: EvalContext, index: int, by_margin: bool) -> None:
+    def __init__(self, context: EvalContext, index: int, by_margin: bool, layout: Layout) -> None:
+        self.layout = layout
         self.context = context
         self.index = index
         self.by_margin = by_margin
@@ -40,7 +42,18 @@ class Member:
     def observed(self, node: Node) -> Any:
         """Returns a node's value as JSON would hold it."""
         value = self.value(node)
-        return nested(value.cells(node.kind), node.axes, value.present)
+        if not any(axis.is_open for axis in node.axes):
+            return nested(value.cells(node.kind), node.axes, value.present)
+        present = value.where_present(np.ones(value.data.shape, dtype=bool))
+        cells = value.map(lambda array: array[present]).cells(node.kind)
+        objects: dict[str, Any] = {}
+        for places, cell in zip(np.argwhere(present).tolist(), cells, strict=True):
+            *outer, last = map(str, self.layout.levels_at(node.axes, places).values())
+            inner = objects
+            for level in outer:
+                inner = inner.setdefault(level, {})
+            inner[last] = cell
+        return objects
 
 
 def nested(cells: Sequence[Any], axes: Sequence[Axis], present: Truths | None = None) -> Any:

@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from ..base import Model
+from ..errors import InvalidError
 from ..language.nodes import walk
-from ..language.values import Value, arranged
+from ..language.values import Value, arrange, arranged
+from ..protocol.factors import MAX_RECORDS
+from ..protocol.layout import Layout
 from ..protocol.stage import Stage
+from ..stats.ties import Indices
+from .analysis import request_of, values_of
 from .batch import StageBatch
 from .population import Population
 
@@ -19,7 +26,12 @@ SIMULATIONS = 10_000
 BATCH = 400_000  # simulated numbers in memory at a time
 BUDGET = 100_000_000  # of numbers, beyond which there are fewer simulations by default
 BOOTSTRAP_DRAWS = 500
+ANALYSED_SIMULATIONS = 100  # by default, where each takes a run of the stage's own analysis
 _SURE = 0.995  # a check that is at least this likely to pass is not weak
+
+
+Analyse = Callable[[list[dict[str, Any]]], list[Mapping[str, Any]]]
+"""Runs a stage's own analysis on each of some inputs, and returns the outputs."""
 
 
 class Power(Model):
@@ -78,18 +90,19 @@ def power(
     basis: str,
     simulations: int | None,
     advance: Callable[[], None],
+    analyse: Analyse | None = None,
 ) -> Power:
     """Simulates the stage's records and judges them as `check` would.
 
     `given` has the values of earlier stages, and `basis` says in words where the population comes from. `advance` is
-    called once for each of `unit_counts`.
+    called once for each of `unit_counts`. `analyse` is needed if the verdict rests on the stage's own analysis.
     """
     planned = len(stage.design.unit)
-    simulations = simulations or _affordable_simulations(stage)
+    simulations = simulations or (ANALYSED_SIMULATIONS if analyse else _affordable_simulations(stage, population))
     tallies = {}
     for units in unit_counts(stage):
         count = simulations if units == planned else max(20, simulations // 10)
-        tallies[units] = _simulate(stage, population, given, count, units)
+        tallies[units] = _simulate(_Model(stage, population, given, analyse), count, units)
         advance()
     tally = tallies[planned]
     chance = tally.passes / simulations
@@ -118,8 +131,8 @@ def _bootstraps(stage: Stage) -> int:
     return sum(node.operation.resamples for node in walk(stage.rules.decisive))
 
 
-def _affordable_simulations(stage: Stage) -> int:
-    numbers_drawn = stage.layout.size * len(stage.rules.needs)
+def _affordable_simulations(stage: Stage, population: Population) -> int:
+    numbers_drawn = _numbers_per_unit(stage, population) * len(stage.design.unit)
     numbers_resampled = _bootstraps(stage) * BOOTSTRAP_DRAWS * len(stage.design.unit) * stage.design.arms.size
     return min(SIMULATIONS, max(100, BUDGET // (numbers_drawn + numbers_resampled)))
 
@@ -133,19 +146,86 @@ def _notes(stage: Stage) -> list[str]:
         notes.append("Thresholds on a count or a sum stay as written when the number of units changes.")
     if stage.rules.exclude:
         notes.append("With another number of units, the same share of them may be excluded.")
+    if stage.spec.missing:
+        notes.append("No simulated unit lacks records.")
+    if stage.rules.needs_analysis:
+        notes.append("The analysis is run on each simulation. One in which it fails does not pass.")
     return notes
 
 
-def _simulate(stage: Stage, population: Population, given: Mapping[str, Value], simulations: int, units: int) -> _Tally:
+class _Model(NamedTuple):
+    """All that a simulation needs, but its size."""
+
+    stage: Stage
+    population: Population
+    given: Mapping[str, Value]
+    analyse: Analyse | None
+
+
+def _replicate_levels(stage: Stage, population: Population) -> list[int]:
+    """Returns how many levels each replicate has in a simulation. The last nested one has all the trials."""
+    design = stage.design
+    trials = dict.fromkeys(design.nested, 1) | dict.fromkeys(design.nested[-1:], population.trials)
+    return [trials.get(name, len(stage.layout.levels[name])) for name in design.replicates]
+
+
+def _numbers_per_unit(stage: Stage, population: Population) -> int:
+    return math.prod(_replicate_levels(stage, population)) * stage.design.arms.size * len(stage.rules.needs)
+
+
+def _simulate(model: _Model, simulations: int, units: int) -> _Tally:
     """Judges simulated records of `units` units. The seed is fixed, so the same input gives the same answer."""
     rng = np.random.default_rng(0)
-    planned = len(stage.design.unit)
-    per_batch = max(1, BATCH * planned // (stage.layout.size * len(stage.rules.needs) * units))
+    stage = model.stage
+    drawn_units = units
+    if stage.design.required is not None:
+        stage = replace(stage, design=replace(stage.design, required=units))
+        # Each unit that may be excluded has a replacement.
+        drawn_units += stage.spec.exclude.at_most * units // len(stage.design.unit) if stage.spec.exclude else 0
+    if not stage.design.is_full_grid or model.analyse:
+        stage = stage.on(_simulated_layout(stage, model.population, drawn_units))
+    per_batch = max(1, BATCH // (_numbers_per_unit(stage, model.population) * drawn_units))
     tally = _Tally(stage, simulations)
     for done in range(0, simulations, per_batch):
-        columns = _draw_columns(stage, population, rng, min(per_batch, simulations - done), units)
-        tally.add(StageBatch(stage, columns, given, draws=BOOTSTRAP_DRAWS).after_exclusion())
+        columns = _draw_columns(stage, model.population, rng, min(per_batch, simulations - done), drawn_units)
+        batch = StageBatch(stage, columns, model.given, draws=BOOTSTRAP_DRAWS).after_exclusion()
+        if drawn_units > units:
+            batch = batch.with_first_units(units)
+        if model.analyse:
+            outputs = model.analyse([request_of(batch, {}, index) for index in range(batch.size)])
+            batch = replace(batch, given={**batch.given, **values_of(stage, outputs)})
+        tally.add(batch)
     return tally
+
+
+def _simulated_layout(stage: Stage, population: Population, units: int) -> Layout:
+    """Returns the layout of so many units that all have their records, and are dealt into groups in turn."""
+    design = stage.design
+    sizes = dict(zip(design.sampled, [units, *_replicate_levels(stage, population)], strict=True))
+    axes = []
+    for axis in design.factors:
+        is_stand_in = axis.is_open or (axis is design.unit and units != len(axis))
+        axes.append(replace(axis, levels=range(sizes[axis.name])) if is_stand_in else axis)
+    labels = {name: [range(sizes[name])] * units for name in design.nested}
+    layout = Layout(tuple(axes), unit=design.unit.name, labels=labels)
+    if layout.size > 4 * MAX_RECORDS:
+        raise InvalidError(
+            "usage", "A simulation would be over the limit of 40 million records.", "Assume fewer levels."
+        )
+    if not design.between:
+        return layout
+    shape = [len(layout.levels[name]) for name in design.between]
+    groups = _dealt(units, population.shares or [1] * math.prod(shape))
+    belongs = (groups[:, None] == np.arange(math.prod(shape))).reshape(1, units, *shape)
+    present = arrange(belongs, [layout.unit, *design.between], layout.names)[0]
+    return replace(layout, present=np.broadcast_to(present, layout.shape))
+
+
+def _dealt(units: int, shares: Sequence[int]) -> Indices:
+    """Returns each unit's group, so that any first so many units keep the shares (the method of Sainte-Laguë)."""
+    turns = [(np.arange(units * share // sum(shares) + 2) + 0.5) / share for share in shares]
+    groups = np.repeat(np.arange(len(shares)), [len(own) for own in turns])
+    return groups[np.argsort(np.concatenate(turns), kind="stable")[:units]]
 
 
 def _draw_columns(
@@ -153,7 +233,7 @@ def _draw_columns(
 ) -> dict[str, Value]:
     """Returns each metric in the stage's layout, with the simulations as the batch."""
     arms = stage.design.arms
-    replicates = [len(stage.layout.levels[name]) for name in stage.design.replicates]
+    replicates = _replicate_levels(stage, population)
     values = population.draw(rng, simulations, units, replicates)
     columns = {}
     for name, numbers in zip(stage.rules.needs, np.split(values, len(stage.rules.needs), axis=-1), strict=True):

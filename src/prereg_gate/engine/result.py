@@ -41,6 +41,7 @@ class Statistic(Model):
     confidence: float | None = None
     sides: int | None = Field(None, description="1, or 2 for an end of the two-sided interval.")
     n: int
+    n_versus: int | None = Field(None, description="Of two independent samples, the second's size. `n` is the first's.")
     estimate: Json = None
     standard_error: Json = None
     df: Json = None
@@ -58,6 +59,24 @@ class Point(Model):
     value: float | bool | str | None
 
 
+class Group(Model):
+    """One of the independent samples behind a rule."""
+
+    label: str
+    n: int
+    mean: float | None
+    values: list[float] = Field(description="The known unit means, in rising order. Left out above 1,000 units.")
+
+
+class LeftOut(Model):
+    """The cells that one part of a rule does not take."""
+
+    expression: str
+    reason: Literal["mask", "no partner"]
+    cells: int = Field(description="How many it was given.")
+    left_out: int
+
+
 class Outcome(Model):
     """How one rule came out, with what a reader needs to redo the sum."""
 
@@ -73,6 +92,7 @@ class Outcome(Model):
     alpha: float | None = Field(None, description="Of a check: its nominal chance of passing falsely, if it has one.")
     statistics: list[Statistic] = []
     unit_means: dict[str, float | None] | None = Field(None, description="Left out above 1,000 units.")
+    groups: list[Group] = []
     failing: list[Point] = Field([], description="Up to 50 records or units behind a miss, worst first.")
     failing_count: int = 0
     scale: float = Field(0.0, exclude=True)
@@ -124,6 +144,7 @@ class Result(Model):
     protocol: str
     stage: str
     verdict: Verdict
+    outcome: str | None = Field(None, description="The first of the stage's `outcomes` that holds.")
     reasons: list[str] = Field([], description="Why the verdict is inconclusive.")
     unit: str
     units: int = Field(description="How many were judged, after exclusions.")
@@ -135,9 +156,12 @@ class Result(Model):
     reported: dict[str, Reported]
     accepted_alpha: float | None = Field(None, description="The stage's `alpha`, if it is over 1 - `confidence`.")
     excluded: list[int | float | str] = []
+    missing: list[int | float | str] = Field([], description="The units that lack records, as far as they are known.")
+    masks: list[LeftOut] = Field([], description="What each mask left out, and each pairing that left out any cell.")
     without_exclusions: Verdict | None = Field(
-        None, description="If any unit was excluded, the verdict with those put back whose values are known."
+        None, description="The verdict with the known values of excluded units and of trimmed cells, if there are any."
     )
+    analysis: dict[str, float | bool | str | None] = Field({}, description="What the rules read of the analysis.")
     selected: Levels | None = None
     shown: Levels | None = Field(
         None, description="The candidate whose checks are given: the selected one, or the best."
@@ -148,7 +172,11 @@ class Result(Model):
 
     @property
     def tally(self) -> str:
-        """Such as "17 of 18 checks held"."""
+        """Such as "17 of 18 checks held", after the outcome if the stage names one."""
+        return f"outcome {self.outcome}; {self._count}" if self.outcome else self._count
+
+    @property
+    def _count(self) -> str:
         if self.candidates:
             eligible = sum(candidate.eligible for candidate in self.candidates)
             return f"{eligible} of {counted(len(self.candidates), 'candidate')} eligible"

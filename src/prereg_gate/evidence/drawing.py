@@ -104,7 +104,7 @@ def _known_at_the_freeze(evidence: StudyEvidence, locked: LockedProtocol) -> lis
 def _listed_part(stage: Stage) -> SeenUnits:
     """Returns the levels and seeds of a stage that no draw decides."""
     drawn = [draw.factor for draw in stage.design.draws]
-    levels = {name: levels for name, levels in stage.layout.levels.items() if name not in drawn}
+    levels = {name: levels for name, levels in stage.layout.known_levels.items() if name not in drawn}
     seeds: set[int] = set()
     for seed in stage.seeds.values():
         if not any(map(seed.uses, drawn)):

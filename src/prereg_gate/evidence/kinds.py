@@ -56,7 +56,8 @@ STATEMENT = Kind("statement", 1, "statement.{name}", models.Envelope, "nothing",
 OPENING = Kind("opening", 2, "{stage}/opening", models.Opening, "stage", witnessed=True, substance=("lock",))
 RECORD = Kind("record", 1, "{stage}/records/{name}", models.Record, "stage")
 ATTEMPT = Kind("attempt", 1, "{stage}/attempts/{name}", models.Attempt, "stage")
-VALUES = Kind("values", 1, "{stage}/values", models.Values, "stage", substance=("values",))
+VALUES = Kind("values", 1, "{stage}/values", models.Values, "stage", substance=("values", "layout"))
+ANALYSIS = Kind("analysis", 1, "{stage}/analysis/{name}", models.Analysis, "stage", substance=("lock", "output"))
 GATE = Kind("gate", GATE_VERSION, "{stage}", models.StoredGate, "stage", substance=_DECISION)
 
 # A path belongs to the first kind that it fits, so `lock.json` is no stage's gate.
@@ -72,6 +73,7 @@ _ALL: tuple[Kind[Any], ...] = (
     RECORD,
     ATTEMPT,
     VALUES,
+    ANALYSIS,
     GATE,
 )
 KINDS = {kind.name: kind for kind in _ALL}
@@ -156,6 +158,11 @@ def record_path(stage: Stage, run: int) -> str:
 def attempt_path(ref: Ref, run: int, attempt_id: str) -> str:
     """The path of one attempt at a run."""
     return ATTEMPT.path(*ref, name=f"{run:04}-{attempt_id}")
+
+
+def analysis_path(ref: Ref, analysis: models.Analysis) -> str:
+    """The one path of the start of an attempt at an analysis, or of its end."""
+    return ANALYSIS.path(*ref, name=f"{analysis.attempt:04}-{'start' if analysis.outcome == 'started' else 'end'}")
 
 
 def run_number(path: str) -> int | None:

@@ -111,6 +111,13 @@ class Ledger:
             self.gates.setdefault(Ref(place.protocol, place.stage), []).append(gate)
             self.early.update(dict.fromkeys(gate.early, gate))
 
+        self._ids: dict[Ref, set[str]] = defaultdict(set)
+        for protocol, withdrawal in self.withdrawals.items():
+            for name, ids in withdrawal.ids.items():
+                self._ids[Ref(protocol, name)].update(ids)
+        for ref, gates in self.gates.items():
+            self._ids[ref].update(*(gate.ids for gate in gates))
+
         self.touches: list[Touch] = []
         self.locks = list(store.ever_locked())
         """Every protocol that any branch ever froze."""
@@ -133,6 +140,12 @@ class Ledger:
         for touch in self.opened.values():
             if touch.stage and touch.stage.continued:
                 self.continuations.setdefault(touch.stage.continued.ref, []).append(touch.stage)
+
+    def with_ids(self, stage: Stage) -> Stage:
+        """A stage with the counted units that its verdict or its withdrawal saw. From then on, they are touched."""
+        if not stage.design.unit.is_open:
+            return stage
+        return stage.on(stage.layout.with_units(sorted(self._ids[stage.ref])))
 
     def last_in_chain(self, ref: Ref) -> Ref:
         """The stage in which a try goes on. Stops: hiding a failure, or a second try, behind `continues`."""
@@ -158,7 +171,9 @@ class Ledger:
                 continue
             # Drawn levels are known to all, so a withdrawal releases none of them.
             is_given_up = withdrawal is not None and stage.ref not in self.gates and not stage.design.draws
-            units = self._started_units(stage) if stage.runs and is_given_up else SeenUnits.of_stage(stage)
+            units = (
+                self._started_units(stage) if stage.runs and is_given_up else SeenUnits.of_stage(self.with_ids(stage))
+            )
             yield Touch(
                 description=str(stage.ref),
                 protocol=protocol.id,
@@ -245,12 +260,13 @@ class Ledger:
     def overlaps_with(self, locked: LockedProtocol, stage: Stage, touches: Iterable[Touch]) -> list[Overlap]:
         """The units that a stage shares with each of some touches of this study."""
         overlaps = []
+        with_ids = self.with_ids(stage)
         for touch in touches:
-            if_related = shared_units(stage, touch.units, related=True)
+            if_related = shared_units(with_ids, touch.units, related=True)
             if if_related is None:
                 continue
             same_pool = touch.pool == locked.protocol.spec.pool
-            units = shared_units(stage, touch.units)
+            units = shared_units(with_ids, touch.units)
             if units:
                 overlaps.append(Overlap(touch, units, same_pool))
             elif self.is_related(locked, stage, touch):
@@ -272,8 +288,8 @@ class Ledger:
                 return True
             # Stops: trying out the levels that a withdrawal has released, or those that the amendment then adds.
             was_held = self._came_later(touch, old) and withdrawal_event(old.ref.protocol) not in touch.seen
-            shared_then = shared_units(old, touch.units, related=True)
-            if was_held and shared_then == shared_units(stage, touch.units, related=True):
+            shared_then = shared_units(self.with_ids(old), touch.units, related=True)
+            if was_held and shared_then == shared_units(self.with_ids(stage), touch.units, related=True):
                 return True
         return False
 

@@ -142,12 +142,34 @@ class Attempt(Stored):
     reason: str
 
 
+class StoredLayout(Stored):
+    """Which records there are, where the protocol does not list just those."""
+
+    units: list[str] = Field([], description="The hashes of counted units, in the order of their axis.")
+    nested: dict[str, list[list[int | float | str]]] = Field({}, description="Each unit's levels of a nested factor.")
+    cells: list[int] = Field(description="Each record's place among all combinations, in rising order.")
+
+
+class Analysis(Stored):
+    """The start of an attempt at a stage's own analysis, or its end."""
+
+    format: str
+    lock: Sha256
+    attempt: int = Field(ge=1)
+    outcome: Literal["started", "interrupted", "failed", "done"]
+    reason: str = ""
+    output: dict[str, Any] = {}
+    code_changed: list[str] = []
+    visible: list[str] = Field(default=[], description="Ignored paths that it could read, and that are not bound.")
+
+
 class Values(Stored):
-    """The values that an imported stage's rules use, each metric in the order of the plan."""
+    """The values that an imported stage's rules use, each metric in the order of the plan or of `layout`."""
 
     format: str
     code_changed: list[str]
     rows: RowCounts | None = Field(None, description="What became of the rows that were read.")
+    layout: StoredLayout | None = None
     values: dict[str, list[Any]]
 
 
@@ -172,6 +194,7 @@ class GateContext(Model):
     related: list[RelatedStage] = Field(default=[], description="What other studies had opened in this experiment.")
     bindings: Hashes
     evidence: Hashes
+    ids: list[str] = Field(default=[], description="The hashes of all counted units that the files held.")
     sources: Hashes = {}
     raw_hashes: RawHashes = {}
 
@@ -250,6 +273,7 @@ class Withdrawal(Stored):
     judged: list[str]
     unjudged: dict[str, str] = Field(description="Opened stages that got no verdict, and why.")
     records: dict[str, int] = Field(default={}, description="How many each imported one of those had, if known.")
+    ids: dict[str, list[str]] = Field(default={}, description="The hashes of the counted units that each had.")
     early: dict[str, list[str]] = Field(description="Stages that had records before their turn, and where.")
     seen: Seen
 

@@ -6,24 +6,32 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from ..engine.accounting import with_rows
+from ..engine.earlier import parameters_of
+from ..engine.intake import enrolled
 from ..engine.judge import judge
 from ..engine.result import Result, RowCounts
-from ..errors import InvalidError, counted, listed
+from ..errors import InvalidError, SurplusRecordError, counted, listed
 from ..language.values import Value
 from ..protocol.factors import label
+from ..protocol.layout import Layout
 from ..protocol.stage import Ref, Stage
 from ..records.cells import CellError, to_value
+from ..records.rows import narrowed_layout, scattered
 from ..records.stage_arrays import StageArrays, narrowed
 from . import kinds
+from .analyses import read_analyses
 from .formats import UnreadableEvidenceError
 from .kinds import Kind
+from .layouts import read_layout
 from .models import Values
 from .runs import RunFiles, read_runs, with_inherited
 from .store import EvidenceStore, LockedProtocol
 
 # What a gate holds the hash of, under `evidence`.
-_JUDGED_KINDS: tuple[Kind[Any], ...] = (kinds.OPENING, kinds.RECORD, kinds.ATTEMPT, kinds.VALUES)
+_JUDGED_KINDS: tuple[Kind[Any], ...] = (kinds.OPENING, kinds.RECORD, kinds.ATTEMPT, kinds.VALUES, kinds.ANALYSIS)
 
 
 class StageEvidence:
@@ -63,13 +71,15 @@ class StageEvidence:
         if self.continued:
             self.runs = with_inherited(self.own_runs, stage, self.continued.runs)
 
+        self.analyses = read_analyses(store, locked, stage)
+
         self.result = result
         """The verdict as this release derives it, where there is a gate."""
         self.underivable = ""
         """Why the evidence gives no verdict, although there is a gate."""
         if self.gate and result is None:
             try:
-                self.result = self.derive(self.columns())
+                self.result = self.derive(self._planned_amount(self.columns()))
             except InvalidError as error:
                 self.underivable = error.message
 
@@ -142,7 +152,7 @@ class StageEvidence:
     def hashes(self) -> dict[str, str]:
         """The hashes of the files that the verdict is made from."""
         paths = [path for kind in _JUDGED_KINDS for path in self.paths(kind)]
-        surplus = set(self.runs.surplus)
+        surplus = {*self.runs.surplus, *self.analyses.surplus}
         inherited = self.continued.hashes if self.continued else {}
         return inherited | self.store.hashes([path for path in paths if path not in surplus])
 
@@ -166,14 +176,35 @@ class StageEvidence:
         return len(self.runs.records) == self.stage.plan.size
 
     @property
+    def runs_are_over(self) -> bool:
+        """Whether no further run could change the verdict. Stops: leaving runs unmade, and calling them missing."""
+        exhausted = self.exhausted
+        at_most = self.stage.design.may_miss
+        if at_most is None or not exhausted:
+            return self.has_all_records or bool(exhausted)
+        lost_units = {self.stage.plan[run][self.stage.design.unit.name] for run in exhausted}
+        return len(lost_units) > at_most or len({*self.runs.records, *exhausted}) == self.stage.plan.size
+
+    @property
+    def analysis_is_used_up(self) -> bool:
+        """Whether the stage's own analysis has failed as often as it may."""
+        return self.stage.analysis is not None and self.analyses.failures >= self.stage.analysis.attempts
+
+    @property
+    def earlier_results(self) -> dict[Ref, Result]:
+        """The verdicts of the stages that this one comes after."""
+        return {ref: earlier.result for ref, earlier in self.earlier.items() if earlier.result}
+
+    def judged_hashes(self, path: str) -> list[str]:
+        """The hashes that the gate has of one of the user's files. There are none if it was not judged."""
+        name = self.stage.stored_name(path)
+        tables = (self.gate.sources, self.gate.raw_hashes) if self.gate else ()
+        return [hashes[name] for hashes in tables if name in hashes]
+
+    @property
     def parameters(self) -> dict[str, Any]:
         """The stage's own parameters, and those that earlier stages selected."""
-        parameters = dict(self.stage.parameters)
-        for name, ref in self.stage.selected.items():
-            result = self.earlier[ref].result
-            if result and result.selected:
-                parameters[name] = result.selected[name]
-        return parameters
+        return parameters_of(self.stage, self.earlier_results)
 
     @property
     def values(self) -> Values | None:
@@ -185,13 +216,35 @@ class StageEvidence:
         metrics = {run: record["metrics"] for run, record in self.runs.records.items()}
         return StageArrays.of_runs(self.stage, metrics, self.record_path, reader.rules.needs)
 
+    @cached_property
+    def layout(self) -> Layout:
+        """The layout of the stored records. Raises InvalidError if the evidence does not hold one."""
+        maker = self.maker
+        if maker.stage.runs:
+            if self.stage.design.may_miss is None or maker.has_all_records:
+                return self.stage.layout
+            recorded = maker.stage.layout.with_only([np.array(list(maker.runs.records), dtype=np.intp)])
+            return narrowed_layout(recorded, self.stage)
+        path = kinds.VALUES.path(*self.ref)
+        if self.values is None:
+            raise UnreadableEvidenceError(f"{path} is missing.")
+        try:
+            return read_layout(self.stage, self.values.layout)
+        except ValueError:
+            raise UnreadableEvidenceError(f"{path} has a layout that does not fit the design.") from None
+
+    @property
+    def laid_out(self) -> Stage:
+        """The stage, with the layout of the stored records."""
+        return self.stage.on(self.layout)
+
     def columns(self) -> dict[str, Value]:
         """The arrays that the rules are evaluated on. Raises InvalidError if the evidence does not hold them."""
         maker = self.maker
         if not maker.stage.runs:
             return self.stored_columns(self.stage)
         # Stops: a verdict on only the runs that went well.
-        if maker is self and not self.has_all_records and not self.exhausted:
+        if maker is self and not self.runs_are_over:
             missing = self.stage.plan.size - len(self.runs.records)
             raise UnreadableEvidenceError(f"{counted(missing, 'record')} missing.")
         columns = maker.run_arrays(self.stage).columns()
@@ -199,38 +252,77 @@ class StageEvidence:
 
     def stored_columns(self, reader: Stage) -> dict[str, Value]:
         """The arrays in this stage's copy of imported values, for what the rules of `reader` need."""
-        path = kinds.VALUES.path(*self.ref)
-        if self.values is None:
-            raise UnreadableEvidenceError(f"{path} is missing.")
-        shape = (1, *self.stage.plan.shape)
+        layout = self.layout
+        assert self.values is not None
+        positions = np.flatnonzero(layout.mask)
         columns = {}
         try:
             for name, need in reader.rules.needs.items():
-                columns[name] = to_value(self.values.values[name], need).map(lambda array: array.reshape(shape))
+                cells = to_value(self.values.values[name], need).map(lambda array: array.reshape(positions.shape))
+                columns[name] = scattered(cells, positions, layout)
         except (KeyError, ValueError, CellError):
+            path = kinds.VALUES.path(*self.ref)
             raise UnreadableEvidenceError(f"{path} lacks values that the rules need.") from None
-        return columns if reader is self.stage else narrowed(columns, self.stage, reader)
+        return columns if reader is self.stage else narrowed(columns, self.laid_out, reader)
 
-    def derive(self, columns: Mapping[str, Value], rows: RowCounts | None = None) -> Result:
+    def _planned_amount(self, columns: dict[str, Value]) -> dict[str, Value]:
+        """Returns the stored arrays. Stops: judging more counted units than were planned. Fewer count as missing."""
+        if self.stage.design.required is None:
+            return columns
+        try:
+            units = enrolled(self.laid_out, columns, self.earlier_results).stage.layout.units
+        except SurplusRecordError:
+            units = ()
+        if len(units) != len(self.layout.units):
+            raise UnreadableEvidenceError(f"{kinds.VALUES.path(*self.ref)} has more units than were planned.")
+        return columns
+
+    @cached_property
+    def _judged_columns(self) -> dict[str, Value]:
+        return self.columns()
+
+    def is_contradicted_by(self, records: StageArrays) -> bool:
+        """Whether some records have other values than the judged ones, or were not judged although they should be."""
+        beyond = set(self.gate.ids).difference(self.layout.units) if self.gate and self.gate.ids else ()
+        return records.contradicts(self.layout, self._judged_columns, beyond)
+
+    def derive(
+        self,
+        columns: Mapping[str, Value],
+        rows: RowCounts | None = None,
+        layout: Layout | None = None,
+        analysis: Mapping[str, Any] | None = None,
+    ) -> Result:
         """Judges the arrays. This is the one way to a verdict, for `check` and for every later reader.
 
-        `rows` counts the rows of files that were just imported, whose count is not stored yet.
+        `rows`, `layout` and `analysis` take the place of what is stored, or is not stored yet.
         """
+        if analysis is None and self.analyses.done:
+            analysis = self.analyses.done.output
+        obstacles = self.obstacles
+        if self.stage.analysis and analysis is None and not obstacles:
+            obstacles.append("The analysis was not run.")
+        stage = self.stage.on(layout or self.layout)
+        result = judge(stage, columns, self.earlier_results, self.locked.criticals, obstacles, analysis)
+        return with_rows(result, self.stage, rows or self._stored_rows(stage.layout))
+
+    @property
+    def obstacles(self) -> list[str]:
+        """What makes the stage inconclusive, whatever its records hold. Stops: crashing until it comes out well."""
         maker = self.maker
         obstacles = []
-        # Stops: crashing a run until it comes out well.
-        if maker.exhausted:
+        if maker.exhausted and self.stage.design.may_miss is None:
             limit = counted(maker.stage.runner.attempts, "attempt")
             runs = listed((label(maker.stage.plan[run]) for run in maker.exhausted), 4)
             obstacles.append(f"A run used up its {limit}: {runs}.")
-        results = {ref: earlier.result for ref, earlier in self.earlier.items() if earlier.result}
-        result = judge(self.stage, columns, results, self.locked.criticals, obstacles)
-        return with_rows(result, self.stage, rows or self._stored_rows())
+        if self.stage.analysis and self.analysis_is_used_up:
+            obstacles.append(f"The analysis used up its {counted(self.stage.analysis.attempts, 'attempt')}.")
+        return obstacles
 
-    def _stored_rows(self) -> RowCounts | None:
+    def _stored_rows(self, layout: Layout) -> RowCounts | None:
         """What the evidence says of the rows behind the arrays."""
         if self.reused:
-            return RowCounts.all_judged(self.stage.layout.count)
+            return RowCounts.all_judged(layout.count)
         if self.stage.runs:
             return RowCounts.all_judged(len(self.runs.records))
         return self.values.rows if self.values else None

@@ -15,6 +15,7 @@ from typing import Any
 
 from ..errors import InvalidError
 from ..language.nodes import RuleError
+from ..protocol.factors import label
 from ..protocol.paths import clean, command
 from ..protocol.stage import Stage
 from ..records.cells import ABSENT, CellError, to_value
@@ -24,7 +25,7 @@ from .process import RunError
 from .snapshots import Job, Outcome, Snapshots, input_and_output
 
 
-def _as_word(value: Any) -> str:
+def as_word(value: Any) -> str:
     """Writes a value for a command line: text as it is, and anything else as JSON, which Hydra reads too."""
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
 
@@ -52,7 +53,7 @@ class Launcher:
         seeds = self.stage.seeds_of(factors)
         request = {**self.stage.ref._asdict(), "factors": factors, "seeds": seeds, "parameters": self.parameters}
         # Of two meanings of one name, the later counts. So `{input}` stays a factor where a stage has one so named.
-        own_values = {name: _as_word(value) for name, value in {**seeds, **self.parameters, **factors}.items()}
+        own_values = {name: as_word(value) for name, value in {**seeds, **self.parameters, **factors}.items()}
         output = None
         if runner.output:
             try:
@@ -65,6 +66,10 @@ class Launcher:
         if any("\0" in word for word in words):
             raise RunError("could not start: its command holds a NUL")
         return Job(words, request, log, runner.timeout, output, notes_software=run == self.first_run)
+
+    def name_of(self, run: int) -> str:
+        """Says which run this is, at the start of a sentence."""
+        return f"Run {run} ({label(self.stage.plan[run])})"
 
     def prepare(self) -> None:
         """Refuses a command that could not run the frozen code, before it can cost an attempt."""

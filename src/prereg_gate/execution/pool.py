@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import listed
-from ..protocol.factors import label
 from .launcher import Launcher
 from .process import RunError, last_lines
 
@@ -29,8 +28,7 @@ class Failure:
 
     def describe(self, launcher: Launcher, name_log: bool = True) -> str:
         """Says which run failed and why, with the end of its log. `name_log=False` is for a log that is not kept."""
-        levels = label(launcher.stage.plan[self.run])
-        lines = [f"Run {self.run} ({levels}): {self.error.reason}. {self.error.detail}".rstrip()]
+        lines = [f"{launcher.name_of(self.run)}: {self.error.reason}. {self.error.detail}".rstrip()]
         log_end = last_lines(self.log)
         if log_end:
             lines.append(log_end)

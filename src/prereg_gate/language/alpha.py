@@ -33,7 +33,7 @@ def _infers(node: Node) -> bool:
 def _of_truth(node: Node, wanted: bool) -> Risk | None:
     """Returns the risk of the claim that a truth value is as wanted. That is how `not` is pushed inward."""
     logic = node.operation.logic
-    if node.pick:
+    if node.operation.selects:
         return risk.of_cells(_of_truth(node.args[0], wanted), node.dropped_axes, None)
     if logic == "not":
         return _of_truth(node.args[0], not wanted)
@@ -133,7 +133,7 @@ def _of_number(node: Node, claim: _Claim) -> Risk | None:
 
 def _of_rising(node: Node, claim: _Claim) -> Risk | None:
     """Returns the risk of a pick, a list, or a function such as `log`, after which a threshold means another p."""
-    only_selects = node.names != node.args[0].names
+    only_selects = node.operation.selects or node.names != node.args[0].names
     parts = [_of_number(arg, claim if only_selects else claim.without_limit) for arg in node.args]
     stated = risk.of_all(parts) if all(parts) else None
     return stated and stated._replace(axes=stated.axes.intersection(node.names), sweep=frozenset())

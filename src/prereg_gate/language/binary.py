@@ -16,6 +16,7 @@ import numpy as np
 from ..stats.ties import Floats, Truths
 from . import operators
 from .context import EvalContext
+from .details import Mask
 from .nodes import Node
 
 
@@ -51,8 +52,8 @@ def _is_fixed(node: Node) -> bool:
 
 
 def _selects(node: Node) -> bool:
-    """Says whether the node is a pick or a unit mean, either of which can be taken of each term instead."""
-    return node.pick is not None or node.operation.is_unit_mean
+    """Says whether the node is square brackets or a unit mean, either of which can be taken of each term instead."""
+    return node.operation.selects or node.operation.is_unit_mean
 
 
 def _terms(node: Node) -> list[Node]:
@@ -72,10 +73,13 @@ def _terms(node: Node) -> list[Node]:
 def _same_selection(selection: Node, term: Node) -> Node:
     if term is selection.args[0]:
         return selection
-    axes = tuple(axis for axis in term.axes if axis.name in selection.names)
+    if isinstance(selection.detail, Mask):
+        masked = replace(selection, args=(term, *selection.args[1:]), kind=term.kind)
+        return masked if term.axes == selection.axes else term
+    axes = tuple(selection.axis(name) for name in term.names if name in selection.names)
     if axes == term.axes:
         return term
-    return replace(selection, axes=axes, args=(term,), kind=term.kind if selection.pick else "number")
+    return replace(selection, axes=axes, args=(term,), kind=term.kind if selection.operation.selects else "number")
 
 
 def _value_at(node: Node, terms: Iterator[float]) -> float:
@@ -123,8 +127,10 @@ def rescaled_reading(node: Node) -> Node | None:
     reading = rescaled_reading(varying[0]) if len(varying) == 1 else None
     if reading is None:
         return None
-    if node.pick:
-        return replace(node, args=(reading,), axes=reading.axes_without(node.pick.axis))
+    if node.operation.selects:
+        picked = node.pick.axis if node.pick else None
+        axes = [node.axis(axis.name) if axis.name in node.names else axis for axis in reading.axes]
+        return replace(node, args=(reading,), axes=tuple(axis for axis in axes if axis.name != picked))
     # The least or the greatest of many 0s and 1s is a 0 or a 1. Any other summary of them is not.
     pools = any(len(axis) > 1 and axis not in node.axes for axis in varying[0].axes)
     return reading if node.operation.limits == "values" or not pools else None

@@ -1,39 +1,77 @@
 """Evaluates a summary again on units that are drawn with replacement.
 
-Whole units are drawn, so pairs and replicates stay together. What each unit contributes is computed once, and only the
-part of the tree that works across units is redone, with the draws as members of the batch.
+Whole units are drawn, so pairs and replicates stay together. They are drawn within the groups of `between`, so each
+group keeps its size. What each unit contributes is computed once, and only the part of the tree that works across units
+is redone, with the draws as members of the batch.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from ..stats import resampling
-from ..stats.ties import Indices
+from ..stats.ties import Indices, Truths
+from .concerns import BOOTSTRAP_UNITS, GROUP_UNITS
 from .context import EvalContext
 from .nodes import Node
 from .values import Array, Value, without_repeats
 
 Parts = dict[Node, Value]
-Scheme = Callable[[int, int, int], Iterator[Indices]]
-"""Takes the most rows wanted, the number of units and the numbers held for each. Yields rows of units, in batches."""
+Scheme = Callable[[int, Sequence[int], int], Iterator[Indices]]
+"""Takes the most rows wanted, the sizes of the groups and the numbers held for each unit. Yields rows of units."""
 
 
-def _with_replacement(count: int, n: int, width: int) -> Iterator[Indices]:
-    return resampling.draws(count, n, below=n, width=width)
+class Strata(NamedTuple):
+    """The units that a bootstrap draws from, and the groups that it draws within. Both go by member of the batch."""
+
+    sizes: Indices
+    """Of each group. Without `between` there is one."""
+    group_of_unit: Indices | None = None
+    """A unit that is not drawn has the number after the last group. None where all units are drawn from one group."""
+
+    @property
+    def units(self) -> Indices:
+        """How many units there are to draw from."""
+        return np.asarray(self.sizes.sum(-1))
+
+    @property
+    def smallest(self) -> Indices:
+        """The size of the smallest group that has any unit."""
+        return np.asarray(np.where(self.sizes > 0, self.sizes, self.units[:, None]).min(-1))
+
+    @property
+    def are_enough(self) -> Truths:
+        """Whether a bootstrap is valid. Within a tiny group, the draws would hardly vary."""
+        return (self.units >= BOOTSTRAP_UNITS) & (self.smallest >= GROUP_UNITS)
 
 
-def unit_counts(context: EvalContext, planned: int) -> Indices:
-    """Returns how many units there are to draw from: one number, or one for each member of the batch."""
+def strata_of(summary: Node, context: EvalContext, planned: int) -> Strata:
+    """Returns the present units. With groups, it leaves out those of which the summary takes no cell."""
     if context.presence is None:
-        return np.asarray(context.simulated_units or planned)
-    return np.asarray(context.presence.along([context.unit]).sum(-1))
+        return Strata(np.array([[context.simulated_units or planned]]))
+    belongs = context.presence.along([context.unit, *context.between])
+    belongs = belongs.reshape(*belongs.shape[:2], -1)
+    if context.between:
+        belongs = belongs & _units_taken(summary, context)[..., None]
+    return Strata(belongs.sum(1), np.where(belongs.any(-1), belongs.argmax(-1), belongs.shape[-1]))
 
 
-def resample(summary: Node, context: EvalContext, least: int, scheme: Scheme = _with_replacement) -> Value:
-    """Returns the summary in each draw, with the draws as a last axis. With under `least` units, all are unknown.
+def _units_taken(summary: Node, context: EvalContext) -> Truths:
+    """Returns, by member of the batch, whether each unit has a cell in some part of the summary."""
+    taken = np.asarray(False)
+    for part in _unit_wise_parts(summary, context.unit):
+        place = part.place_of(context.unit)
+        if place is not None:
+            value = context.value(part)
+            present = value.where_present(np.ones(value.data.shape, dtype=bool))
+            taken = taken | present.any(tuple(axis for axis in range(1, present.ndim) if axis != place))
+    return taken
+
+
+def resample(summary: Node, context: EvalContext, strata: Strata, scheme: Scheme) -> Value:
+    """Returns the summary in each draw, with the draws as a last axis. With too few units, all are unknown.
 
     If the scheme gives some members of the batch fewer draws than others, theirs are padded with unknown ones.
     """
@@ -41,20 +79,20 @@ def resample(summary: Node, context: EvalContext, least: int, scheme: Scheme = _
     shape = context.value(summary).data.shape
     batch = shape[0]
     parts = {part: value.spread_to((batch, *value.data.shape[1:])) for part, value in parts.items()}
-    if context.presence is None:
-        return _resample_all_units(summary, parts, context, scheme)
+    if strata.group_of_unit is None:
+        return _resample_all_units(summary, parts, context, scheme, strata.sizes[0].tolist())
 
-    # Absent units are never drawn. Members with equally many present units are packed and resampled together.
-    present = context.presence.along([context.unit])
-    present = np.broadcast_to(present, (batch, present.shape[1]))
-    counts = present.sum(-1)
+    # Absent units are never drawn. Members whose groups have the same sizes are packed and resampled together.
+    sizes = np.broadcast_to(strata.sizes, (batch, strata.sizes.shape[1]))
+    by_group = np.argsort(strata.group_of_unit, axis=-1, kind="stable")
+    by_group = np.broadcast_to(by_group, (batch, by_group.shape[1]))
     data = np.full((*shape, context.draws), np.nan)
     scale = np.full_like(data, np.nan)
-    for count in np.unique(counts[counts >= least]):
-        members = np.flatnonzero(counts == count)
-        units = np.nonzero(present[members])[1].reshape(len(members), count)
-        group = {part: _packed(value, members, units, part.place_of(context.unit)) for part, value in parts.items()}
-        draws = _resample_all_units(summary, group, context, scheme)
+    for alike in np.unique(strata.sizes[strata.are_enough], axis=0):
+        members = np.flatnonzero((sizes == alike).all(-1))
+        units = by_group[members, : alike.sum()]
+        packed = {part: _packed(value, members, units, part.place_of(context.unit)) for part, value in parts.items()}
+        draws = _resample_all_units(summary, packed, context, scheme, alike[alike > 0].tolist())
         data[members, ..., : draws.data.shape[-1]] = draws.data
         scale[members, ..., : draws.data.shape[-1]] = draws.scale
     return Value(data, scale)
@@ -70,17 +108,23 @@ def _packed(value: Value, members: Indices, units: Indices, place: int | None) -
     return value._replace(present=None).masked(value.present)  # drops a mask that no longer hides anything
 
 
-def _resample_all_units(summary: Node, parts: Parts, context: EvalContext, scheme: Scheme) -> Value:
+def _resample_all_units(summary: Node, parts: Parts, context: EvalContext, scheme: Scheme, sizes: list[int]) -> Value:
     """Does the work of `resample` where no unit is absent, a few draws at a time so that memory stays bounded."""
     places = {part: part.place_of(context.unit) for part in parts}
-    by_unit, unit_place = next((parts[part], place) for part, place in places.items() if place)
-    batch = len(by_unit.data)
-    n = by_unit.data.shape[unit_place]
-    numbers_per_unit = sum(_distinct_numbers(value) for value in parts.values()) // n + 1
+    batch = len(next(iter(parts.values())).data)
+    numbers_per_unit = sum(_distinct_numbers(value) for value in parts.values()) // sum(sizes) + 1
     chunks = []
-    for drawn in scheme(context.draws, n, numbers_per_unit):
+    for drawn in scheme(context.draws, sizes, numbers_per_unit):
         drawn_parts = {part: _drawn(value, places[part], drawn) for part, value in parts.items()}
-        inner = EvalContext({}, unit=context.unit, criticals=context.criticals, in_bootstrap=True, computed=drawn_parts)
+        inner = EvalContext(
+            {},
+            unit=context.unit,
+            replicates=context.replicates,
+            criticals=context.criticals,
+            in_bootstrap=True,
+            trims=context.trims,
+            computed=drawn_parts,
+        )
         chunk = inner.value(summary)
         chunks.append(chunk.map(lambda array: np.moveaxis(array.reshape(batch, -1, *array.shape[1:]), 1, -1)))
     data = np.concatenate([chunk.data for chunk in chunks], axis=-1)

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeVar
 
 from ..errors import listed, suggestion
-from .details import Bound, Method
-from .nodes import Axis, Kind, Level, Node, RuleError, as_kind
+from .details import Bound, Mask, Method
+from .nodes import Axis, Kind, Level, Node, RuleError, as_kind, walk
 from .operation import Operation
-from .operators import UNIT_MEAN
+from .operators import AT_EACH_LEVEL, UNIT_MEAN
+from .pairing import groups_of
 from .scope import Scope
 
 Choice = TypeVar("Choice", str, int)
@@ -44,7 +45,7 @@ class Call(NamedTuple):
         return self.scope.joined(operands) if len(operands) > 1 else operands[0].axes
 
     def kept_axes(self, *operands: Node) -> tuple[Axis, ...]:
-        """Returns the axes that `by` names."""
+        """Returns the axes that `by` names. A value that keeps the unit keeps its group."""
         by = self.by or ()
         axes = self.axes_of(operands)
         names = [axis.name for axis in axes]
@@ -52,6 +53,14 @@ class Call(NamedTuple):
             if name not in names:
                 has = f"It has {listed(names)}." if names else "It is a single value."
                 raise RuleError(f"`{operands[0].text}` has no axis `{name}` to keep.", suggestion(name, names) + has)
+        if self.scope.unit in by:
+            return tuple(axis for axis in axes if axis.name in by or axis.arrangement == "between")
+        for axis in axes:
+            if axis.name in by and axis.arrangement == "nested":
+                raise RuleError(
+                    f"Each unit has its own levels of `{axis.name}`, so they cannot be kept across units.",
+                    f"Keep the unit too, as in `by=({self.scope.unit}, {axis.name})`, or list the factor's levels.",
+                )
         return tuple(axis for axis in axes if axis.name in by)
 
     def choice(self, keyword: str, choices: Iterable[Choice], default: Choice | None = None) -> Choice:
@@ -82,7 +91,8 @@ class Call(NamedTuple):
         """Returns `node` averaged over its replicates, so that they cannot count as independent observations."""
         scope = self.scope
         kept = self.kept_axes(node)
-        averaged = [axis for axis in node.axes if axis not in kept and axis.name not in (scope.unit, *self.crossed)]
+        across = (scope.unit, *scope.between, *self.crossed)
+        averaged = [axis for axis in node.axes if axis not in kept and axis.name not in across]
         for axis in averaged:
             # Stops the slip of averaging over the arms in silence.
             if len(axis) > 1 and axis.name not in scope.replicates:
@@ -92,10 +102,15 @@ class Call(NamedTuple):
                     f"Pick a level, as in `x[{axis.name} == {level}]`, keep it with `by={axis.name}`, "
                     "or list it under `replicates`.",
                 )
-        if scope.unit in (self.by or ()) or all(len(axis) == 1 for axis in averaged):
+        if scope.unit in (self.by or ()):
             return node
-        axes = tuple(axis for axis in node.axes if axis not in averaged)
-        return Node(UNIT_MEAN, "number", axes, (node,), text=node.text)
+        if any(len(axis) > 1 for axis in averaged):
+            axes = tuple(axis for axis in node.axes if axis not in averaged)
+            node = Node(UNIT_MEAN, "number", axes, (node,), text=node.text)
+        is_by_replicate = any(axis.name in scope.replicates for axis in kept)
+        if is_by_replicate and any(isinstance(part.detail, Mask) for part in walk([node])):
+            return Node(AT_EACH_LEVEL, node.kind, node.axes, (node,), text=node.text)
+        return node
 
     def unit_sample(self, node: Node, least: int) -> Node:
         """Returns the unit means that a bound or a test is taken over."""
@@ -110,6 +125,34 @@ class Call(NamedTuple):
         if self.scope.too_few(self.units_of(node), least):
             raise RuleError(f"`{name}` needs at least {least} units.", f"Add levels of `{unit}`.")
         return self.unit_means(node)
+
+    def unit_samples(self, kind: Literal["number", "truth"], least: int) -> list[Node]:
+        """Returns the unit means of the argument, and of `versus` if the call has it.
+
+        `versus` need not have the axes that `by` keeps, so that several arms can be held against one.
+        """
+        arms = self.arguments if self.versus is None else (*self.arguments, self.versus)
+        first, *others = (as_kind(arm, kind) for arm in self.scope.aligned(arms))
+        samples = [self.unit_sample(first, least)]
+        for other in others:
+            by = tuple(name for name in self.by or () if name in other.names)
+            samples.append(self._replace(by=by).unit_sample(other, least))
+            for name in (*by, self.scope.unit):
+                if first.axis(name) != other.axis(name):
+                    raise RuleError(f"The two samples have different levels of `{name}`.", "Keep the same on both.")
+            if self.scope.too_few(self.units_in(samples), 2 * least):
+                message = f"`{self.function.name}` needs at least {least} units in each group."
+                raise RuleError(message, f"Plan for more of `{self.scope.unit}`.")
+        return samples
+
+    def units_in(self, samples: Sequence[Node]) -> int:
+        """Returns the most values that one or two samples can have in all. Two groups share the planned units."""
+        units = self.units_of(samples[0])
+        for factor in self.scope.between:
+            groups = [groups_of(sample, self.scope.unit, factor) for sample in samples]
+            if all(groups) and not set.intersection(*groups):
+                return units
+        return units * len(samples)
 
     def units_of(self, node: Node) -> int:
         """Returns how many units are planned for a node that has the unit's axis."""

@@ -8,9 +8,9 @@ from dataclasses import replace
 from typing import Any
 
 from ..errors import listed, suggestion
-from . import operators, shapes
+from . import brackets, operators, shapes
 from .calls import Call
-from .details import RELATIONS, Arithmetic, Comparison, Sign
+from .details import RELATIONS, Arithmetic, Comparison, Output, Sign
 from .functions import FUNCTIONS
 from .literals import comparable, literal, position_of
 from .nodes import Kind, Level, Node, RuleError, as_kind
@@ -35,6 +35,12 @@ def _unsupported(text: str) -> RuleError:
     )
 
 
+def _not_too_deep(node: Node) -> Node:
+    if node.depth > _MAX_HEIGHT:
+        raise too_deep()
+    return node
+
+
 def _elements(tree: ast.expr) -> list[ast.expr]:
     """Returns the items of `(a, b)` or `[a, b]`. Anything else is one item."""
     return tree.elts if isinstance(tree, ast.List | ast.Tuple | ast.Set) else [tree]
@@ -51,6 +57,8 @@ class _Compiler:
         self.depth = depth
         self.length = len(rule)
         """With the derived names so far expanded."""
+        self.axis_names: Mapping[str, Node] = {}
+        """Within square brackets, the axes of the value that are not the stage's own factors."""
 
     def compile(self) -> Node:
         return self.node(self.source.tree)
@@ -65,7 +73,8 @@ class _Compiler:
             if type(tree) not in _SYNTAX:
                 raise _unsupported(text)
             node = _SYNTAX[type(tree)](self, tree)
-            may_be_single = not node.args and not isinstance(node.constant, int | str)
+            is_name = not node.args or isinstance(node.detail, Output)
+            may_be_single = is_name and not isinstance(node.constant, int | str)
             shortens = may_be_single and self.scope.revision.single_precision == "short"
             return replace(node, text=text, shortens=shortens)
         except RuleError as error:
@@ -95,6 +104,10 @@ class _Compiler:
         name = self.source.dotted(tree)
         if name is None:
             raise _unsupported(self.source.of(tree))
+        if name in self.axis_names:
+            return self.axis_names[name]
+        if name in scope.refused:
+            raise RuleError(*scope.refused[name])
         if name in scope.names:
             return scope.names[name]
         if name in scope.derived:
@@ -104,7 +117,9 @@ class _Compiler:
             return literal(parameter, name)
         if name in ("true", "false"):
             return operators.constant(name == "true")
-        head = name.partition(".")[0]
+        head, _, key = name.partition(".")
+        if head == "analysis" and key and scope.analysed:
+            return operators.output(key, scope.analysed)
         # Stops a misspelt `pilot.floor` from being read as a metric, which a runner could then set.
         if head != name and (head in scope.prefixes or head in scope.parameters):
             siblings = [other for other in scope.names if other.startswith(f"{head}.")]
@@ -203,21 +218,47 @@ class _Compiler:
         return [literal(value, repr(value)) for value in values]
 
     def subscript(self, tree: ast.Subscript) -> Node:
-        """Compiles `x[a == 1, b == 2]`, where `and` may stand for the comma."""
+        """Compiles `x[a == 1, b != 2, x > 0]`, where `and` may stand for the comma. The picks come first."""
         node = self.node(tree.value)
         inside = tree.slice
         tests = _elements(inside)
         if isinstance(inside, ast.BoolOp) and isinstance(inside.op, ast.And):
             tests = inside.values
+        conditions = []
         for test in tests:
-            node = self._pick(node, test)
-            if node.depth > _MAX_HEIGHT:
-                raise too_deep()
-        return node
+            if isinstance(test, ast.Compare) and self._is_pick(node, test):
+                node = _not_too_deep(self._pick(node, test))
+            else:
+                conditions.append(self._condition(node, test))
+        return _not_too_deep(brackets.narrowed(node, conditions, self.scope))
 
-    def _pick(self, node: Node, test: ast.expr) -> Node:
-        if not isinstance(test, ast.Compare) or len(test.ops) > 1 or not isinstance(test.ops[0], ast.Eq):
-            raise RuleError("Square brackets pick one level of a factor.", 'Write it as in `x[arm == "ours"]`.')
+    def _is_pick(self, node: Node, test: ast.Compare) -> bool:
+        """Says whether a test names one level of a listed factor. Where no mask could stand, any `==` is meant to."""
+        if len(test.ops) > 1 or not isinstance(test.ops[0], ast.Eq):
+            return False
+        name = self.source.of(test.left)
+        if name in node.names:
+            return not node.axis(name).is_open
+        is_factor = name in self.scope.names and self.scope.names[name].levels is not None
+        return is_factor or not brackets.can_be_masked(node, self.scope)
+
+    def _condition(self, node: Node, test: ast.expr) -> Node:
+        """Compiles a test in square brackets that is no pick."""
+        outer = self.axis_names
+        others = [
+            axis for axis in node.axes if axis.foreign or axis.name not in (*self.scope.names, *self.scope.refused)
+        ]
+        self.axis_names = {axis.name: operators.factor(axis) for axis in others}
+        condition = self.node(test)
+        self.axis_names = outer
+        if condition.kind not in ("truth", "cell") or not condition.axes:
+            raise RuleError(
+                "Square brackets pick levels of a factor, or hold a condition on the records.",
+                'Write it as in `x[arm == "ours"]`, `x[arm != "ours"]` or `rt[rt > 200]`.',
+            )
+        return as_kind(condition, "truth")
+
+    def _pick(self, node: Node, test: ast.Compare) -> Node:
         name = self.source.of(test.left)
         level = self.node(test.comparators[0])
         if name not in node.names:

@@ -8,6 +8,8 @@ MANY_UNITS = 30
 """With fewer, Student's t on true or false is invalid, and a bootstrap is disclosed."""
 BOOTSTRAP_UNITS = 10
 """With fewer, a bootstrap is invalid."""
+GROUP_UNITS = 5
+"""The same for each group that a bootstrap draws within."""
 
 NO_SPREAD = Concern("All units agree exactly in {}, so no uncertainty could be measured.")
 FEW_UNITS = Concern("Under 30 units stand behind {}, so it claims more certainty than they can give.")
@@ -17,5 +19,6 @@ TRUE_OR_FALSE = Concern(
     invalidates=True,
 )
 NOT_CROSSED = Concern("{} needs each unit to have every level of the crossed replicate", invalidates=True)
+EMPTIED = Concern("{} leaves some unit without a cell", invalidates=True)
 DISCLOSED = {"no-spread": NO_SPREAD, "few-units": FEW_UNITS}
 """By the code under which a gate discloses each."""

@@ -75,6 +75,8 @@ class Workings(NamedTuple):
     draws: int | None = None
     methods: tuple[tuple[str, Truths], ...] = ()
     """Where the records chose the method: the label of each, and the cells in which it was used."""
+    n_versus: Indices | None = None
+    """Of two independent samples, the size of the second. `n` is then that of the first."""
 
 
 @dataclass(eq=False, repr=False)
@@ -83,8 +85,11 @@ class EvalContext:
 
     metrics: Mapping[str, Value]
     given: Mapping[str, Value] = field(default_factory=dict)
-    """Values from outside the records: those of earlier stages, and the candidate's levels."""
+    """Values that are no metrics: those of earlier stages and of the analysis, and levels that no node holds."""
     unit: str = ""
+    replicates: tuple[str, ...] = ()
+    between: tuple[str, ...] = ()
+    """The factors of which each unit has one level."""
     presence: Presence | None = None
     """None where every planned record is part of the data."""
     simulated_units: int | None = None
@@ -95,6 +100,8 @@ class EvalContext:
     """The batch is of bootstrap draws. They hold only the resampled parts of a rule, and no metrics."""
     excluded: Exclusion | None = None
     """None where no unit is excluded."""
+    trims: bool = True
+    """False where the records are judged the other way: a mask then drops no known cell for its own value."""
     computed: dict[Node, Value] = field(default_factory=dict)
     flags: list[Flag] = field(default_factory=list)
     workings: dict[Node, Workings] = field(default_factory=dict)

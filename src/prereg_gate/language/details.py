@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from ..stats.significance import OneSampleTest
+    from ..stats.two_samples import TwoSampleTest
     from .context import Compute
     from .nodes import Level, Node
     from .ranges import Range
@@ -51,6 +52,44 @@ class Pick(NamedTuple):
     axis: str
     position: int
     level: Level
+
+
+class Subset(NamedTuple):
+    """Some levels of an axis, as in `x[arm != "ours"]`."""
+
+    axis: str
+    positions: Sequence[int]
+
+
+class Mask(NamedTuple):
+    """The conditions of a mask, as in `rt[correct and rt > 200]`. They follow the value among the node's arguments."""
+
+    trims: tuple[bool, ...]
+    """For each, whether it looks at the very value that it lets through."""
+
+
+class Nested(NamedTuple):
+    """The name of a factor of which each unit has its own levels."""
+
+    name: str
+
+
+class Output(NamedTuple):
+    """A key of what the stage's own analysis wrote."""
+
+    key: str
+
+
+class Quantile(NamedTuple):
+    """The share of the values that lie below a quantile."""
+
+    share: float
+
+
+class Correlation(NamedTuple):
+    """The method of a correlation."""
+
+    method: str
 
 
 class LineUp(NamedTuple):
@@ -167,10 +206,10 @@ class Bound(NamedTuple):
 class Significance(NamedTuple):
     """The options of a p-value."""
 
-    test: OneSampleTest
+    test: OneSampleTest | TwoSampleTest
     side: str
     units: int
-    """How many are planned."""
+    """How many are planned. For two samples, that is the most values that they can have in all."""
     if_all_zero: float
     """The p-value where the test has no answer because every value is 0."""
     agreement_is_truth: bool

@@ -7,10 +7,12 @@ is true of it. The compiler, the evaluator, lint and the report all read the row
 
 from __future__ import annotations
 
-from ..stats import location, significance
+from ..stats import association, location, significance
+from ..stats.ties import Floats
 from . import arithmetic, inference, lookups, phrases, ranges, shapes
+from .details import Correlation, Quantile
 from .operation import End, Operation
-from .samples import cell_by_cell, family, summary
+from .samples import Statistic, cell_by_cell, family, summary
 
 _SUMMARY_KEYWORDS = ("by",)
 _BOUND_KEYWORDS = ("by", "confidence", "sides", "method")
@@ -59,6 +61,33 @@ def _rate_bound(end: End) -> Operation:
         end=end,
     )
 
+
+def _extreme(name: str, statistic: Statistic, noun: str, end: End) -> Operation:
+    return Operation(
+        name,
+        summary(statistic),
+        phrases.summary(noun),
+        ranges.of_argument,
+        shapes.over_values(takes="number", gives="number"),
+        keywords=_SUMMARY_KEYWORDS,
+        lies_among_values=True,
+        on_same_scale=True,
+        end=end,
+        limits="values",
+        bootstraps="never",
+    )
+
+
+def _quantile(detail: Quantile, x: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    return location.quantile(x, scale, detail.share)
+
+
+def _correlation(detail: Correlation, *arrays: Floats) -> tuple[Floats, Floats]:
+    return association.CORRELATIONS[detail.method](*arrays)
+
+
+_MIN = _extreme("min", location.smallest, "smallest value", "lower")
+_MAX = _extreme("max", location.largest, "largest value", "upper")
 
 _ROWS = (
     # Cell by cell.
@@ -158,31 +187,18 @@ _ROWS = (
         grows_with_sample=True,
         totals="sum",
     ),
+    _MIN,
+    _MAX,
     Operation(
-        "min",
-        summary(location.smallest),
-        phrases.summary("smallest value"),
+        "quantile",
+        summary(_quantile),
+        phrases.quantile,
         ranges.of_argument,
-        shapes.over_values(takes="number", gives="number"),
+        shapes.quantile(at_ends=(_MIN, _MAX)),
+        arity=2,
         keywords=_SUMMARY_KEYWORDS,
         lies_among_values=True,
         on_same_scale=True,
-        end="lower",
-        limits="values",
-        bootstraps="never",
-    ),
-    Operation(
-        "max",
-        summary(location.largest),
-        phrases.summary("largest value"),
-        ranges.of_argument,
-        shapes.over_values(takes="number", gives="number"),
-        keywords=_SUMMARY_KEYWORDS,
-        lies_among_values=True,
-        on_same_scale=True,
-        end="upper",
-        limits="values",
-        bootstraps="never",
     ),
     Operation(
         "iqm",
@@ -226,6 +242,15 @@ _ROWS = (
         keywords=_SUMMARY_KEYWORDS,
         bootstraps="poorly",
     ),
+    Operation(
+        "corr",
+        summary(_correlation),
+        phrases.correlation,
+        ranges.correlation,
+        shapes.correlation,
+        arity=2,
+        keywords=(*_SUMMARY_KEYWORDS, "method"),
+    ),
     # Bounds. Their methods are in `means`, `resampled` and `inference`.
     _mean_bound("lower"),
     _mean_bound("upper"),
@@ -240,7 +265,7 @@ _ROWS = (
         phrases.p_value,
         ranges.p_value,
         shapes.p_value,
-        keywords=("by", "test", "side", "if_all_zero", "method"),
+        keywords=("by", "test", "side", "versus", "if_all_zero", "method"),
         is_inference=True,
     ),
     Operation(

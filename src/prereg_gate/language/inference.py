@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import numpy as np
 
-from ..stats import bounds, location, significance
+from ..stats import bounds, location, significance, two_samples
 from ..stats.ties import Floats
 from . import means, ranges
-from .concerns import NO_SPREAD
+from .concerns import NO_SPREAD, TOO_FEW_UNITS
 from .context import Compute, EvalContext, Workings
 from .details import Bound, Method, Significance
 from .nodes import Node
@@ -40,17 +41,41 @@ def _rate(lower_bound: bounds.RateBound) -> Compute:
 
 
 def p_value(node: Node, context: EvalContext) -> Value:
-    """Computes a one-sample test of the unit means against 0."""
+    """Computes a test of the unit means against 0, or of two independent samples against each other."""
+    test = node.detail_as(Significance).test
+    if isinstance(test, two_samples.TwoSampleTest):
+        return _of_two_samples(node, context, test)
+    return _of_one_sample(node, context, test)
+
+
+def _of_two_samples(node: Node, context: EvalContext, test: two_samples.TwoSampleTest) -> Value:
+    detail = node.detail_as(Significance)
+    first, second = (Sample(context, [arm], node.names) for arm in node.args)
+    p = first.apply_with(
+        second, partial(two_samples.p_value, test=test, side=detail.side, if_all_alike=detail.if_all_zero)
+    )
+    estimate = first.apply(location.mean)[0] - second.apply(location.mean)[0]
+    context.workings[node] = Workings(first.size, estimate, n_versus=second.size)
+    context.flag(TOO_FEW_UNITS, node, (first.size == 0) | (second.size == 0))
+    if test.assumes_normal:
+        spread = np.add(*(means.moments(node, arm, context, detail.agreement_is_truth).sd for arm in node.args))
+        claims_nothing = (p == 1) & (estimate == 0)
+        context.flag(NO_SPREAD, node, (spread == 0) & ~claims_nothing)
+        p = np.where(np.isnan(spread) & ~claims_nothing, np.nan, p)
+    return Value.exact(p)
+
+
+def _of_one_sample(node: Node, context: EvalContext, test: significance.OneSampleTest) -> Value:
     detail = node.detail_as(Significance)
 
     def statistic(data: Floats, scale: Floats) -> tuple[Floats, Floats]:
-        p = significance.p_value(data, scale, detail.test, detail.side, detail.if_all_zero)
+        p = significance.p_value(data, scale, test, detail.side, detail.if_all_zero)
         return p, location.mean(data, scale)[0]
 
     sample = Sample(context, node.args, node.names)
     p, mean = sample.apply(statistic)
     context.workings[node] = Workings(sample.size, mean)
-    if detail.test.assumes_normal:
+    if test.assumes_normal:
         sd = means.moments(node, node.args[0], context, detail.agreement_is_truth).sd
         # Where all values are 0 and p is 1, nothing is claimed that could rest on the lack of spread.
         claims_nothing = (p == 1) & sample.all_in((0,))

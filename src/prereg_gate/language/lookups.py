@@ -6,7 +6,8 @@ import numpy as np
 
 from ..stats.ties import Indices
 from .context import Compute, EvalContext
-from .details import Constant, Given, LineUp, Metric, Pick, Planned
+from .details import Constant, Given, LineUp, Metric, Nested, Output, Pick, Planned, Subset
+from .emptied import with_units_kept
 from .nodes import Node
 from .values import Value, arrange, jointly_present
 
@@ -24,6 +25,21 @@ def metric(node: Node, context: EvalContext) -> Value:
 def given(node: Node, context: EvalContext) -> Value:
     """Returns a value from outside the records."""
     return context.given[node.detail_as(Given).name]
+
+
+def nested(node: Node, context: EvalContext) -> Value:
+    """Returns each unit's own levels of a factor."""
+    return context.on_present_records(context.given[node.detail_as(Nested).name], node)
+
+
+def output(node: Node, context: EvalContext) -> Value:
+    """Returns a value of the stage's own analysis. It is unknown where that was not run on these very records."""
+    return context.given.get(f"analysis.{node.detail_as(Output).key}", Value.of([None], (1,)))
+
+
+def handed_over(_node: Node, _context: EvalContext) -> Value:
+    """Stands for a metric that the analysis reads. No rule gets its cells that way."""
+    return Value.of([0], (1,))
 
 
 def planned(node: Node, context: EvalContext) -> Value:
@@ -46,9 +62,23 @@ def pick(node: Node, context: EvalContext) -> Value:
     value = context.value(source)
     place = 1 + source.names.index(detail.axis)
     if detail.position < value.data.shape[place]:
-        return value.map(lambda array: array.take(detail.position, place))
+        picked = value.map(lambda array: array.take(detail.position, place))
+        if value.present is None or detail.axis not in context.replicates:
+            return picked
+        return with_units_kept(picked, np.asarray(value.present.any(place)), node, context)
     # A simulation with fewer units than planned has no such unit.
     return _take(value, np.array([-1]), place).map(lambda array: array.squeeze(place))
+
+
+def subset(node: Node, context: EvalContext) -> Value:
+    """Returns some levels of an axis."""
+    detail = node.detail_as(Subset)
+    value = context.value(node.args[0])
+    place = 1 + node.names.index(detail.axis)
+    narrowed = value.map(lambda array: array.take(detail.positions, place))
+    if value.present is None or detail.axis not in context.replicates:
+        return narrowed
+    return with_units_kept(narrowed, np.asarray(value.present.any(place, keepdims=True)), node, context)
 
 
 def stack(axis: str | None = None) -> Compute:

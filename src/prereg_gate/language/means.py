@@ -6,7 +6,7 @@ records can show that a method is invalid, its value is unknown.
 
 from __future__ import annotations
 
-from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -88,14 +88,14 @@ def _student(node: Node, context: EvalContext, agreement_is_truth: bool = True, 
     return _beyond(node, context, mean, scale, critical * error)
 
 
-def _welch(node: Node, context: EvalContext, agreement_is_truth: bool = True) -> Value:
+def _welch(node: Node, context: EvalContext, agreement_is_truth: bool = True, exempt: Truths = _NOWHERE) -> Value:
     """Computes the bound on a difference of two independent means, whose spreads may differ (Welch 1947)."""
-    first = moments(node, node.args[0], context, agreement_is_truth)
-    second = moments(node, node.args[1], context, agreement_is_truth)
+    first = moments(node, node.args[0], context, agreement_is_truth, exempt)
+    second = moments(node, node.args[1], context, agreement_is_truth, exempt)
     estimate = first.mean - second.mean
     error, df = bounds.welch(first.sd, first.n, second.sd, second.n)
     critical = bounds.t_critical(df, node.detail_as(Bound).level)
-    context.workings[node] = Workings(first.n, estimate, error, df, critical)
+    context.workings[node] = Workings(first.n, estimate, error, df, critical, n_versus=second.n)
     return _beyond(node, context, estimate, np.maximum(first.scale, second.scale), critical * error)
 
 
@@ -152,20 +152,59 @@ def _exact_or_student(node: Node, context: EvalContext) -> Value:
     exact = np.asarray(np.nan)
     for line in lines:
         exact = np.where(np.isnan(exact), _exact_bound(node, line, context), exact)
-    is_exact = ~np.isnan(exact)
-    if not is_exact.any():
+    if np.isnan(exact).all():
         return _student(node, context, agreement_is_truth=False)
-
-    student = _student(node, context, agreement_is_truth=False, exempt=is_exact)
+    # The terms can be known where their difference is not, as for a unit whose cells have no partners.
+    mean = Sample(context, node.args, node.names).apply(location.mean)[0]
+    exact = np.where(np.isnan(mean), np.nan, exact)
+    student = _student(node, context, agreement_is_truth=False, exempt=~np.isnan(exact))
     label = "tango" if len(lines[0].terms) == 2 else "clopper-pearson"
+    return _exact_where_known(node, context, exact, student, label, max(abs(lines[0].offset), abs(lines[0].slope)))
+
+
+def _newcombe_bound(node: Node, first: Line, second: Line, context: EvalContext) -> Floats:
+    """Returns Newcombe's bound in the cells whose two samples are true or false, and NaN in the others."""
+    if len(first.terms) > 1 or len(second.terms) > 1 or first.slope != second.slope:
+        return np.asarray(np.nan)
+    level = node.detail_as(Bound).level
+    is_written_so = any(binary.is_written_as_truth(line.terms[0], context) for line in (first, second))
+    wants_lowest = (node.operation.end == "lower") == (first.slope > 0)
+
+    def statistic(both: Floats, _scale: Floats, split: int) -> Floats:
+        ours = (both[:, :split].sum(-1), np.asarray(split))
+        theirs = (both[:, split:].sum(-1), np.asarray(both.shape[-1] - split))
+        lowest = bounds.newcombe_lower(*ours, *theirs, level)
+        highest = -bounds.newcombe_lower(*theirs, *ours, level)
+        return np.where(binary.are_true_or_false([both], is_written_so), lowest if wants_lowest else highest, np.nan)
+
+    rate = Sample(context, first.terms, node.names).apply_with(Sample(context, second.terms, node.names), statistic)
+    return np.asarray(first.offset - second.offset + first.slope * rate)
+
+
+def _newcombe_or_welch(node: Node, context: EvalContext) -> Value:
+    """Computes Newcombe's bound on a difference of two independent rates, and Welch's on any other."""
+    exact = np.asarray(np.nan)
+    size = 1.0
+    for first, second in product(*(_lines(arm, context) for arm in node.args)):
+        exact = np.where(np.isnan(exact), _newcombe_bound(node, first, second, context), exact)
+        size = max(size, abs(first.offset), abs(second.offset), abs(first.slope))
+    welch = _welch(node, context, agreement_is_truth=False, exempt=~np.isnan(exact))
+    return welch if np.isnan(exact).all() else _exact_where_known(node, context, exact, welch, "newcombe", size)
+
+
+def _exact_where_known(
+    node: Node, context: EvalContext, exact: Floats, student: Value, label: str, exact_scale: float
+) -> Value:
+    """Returns the bound for true or false wherever there is one, and else Student's. The workings name both."""
+    is_exact = ~np.isnan(exact)
     workings = context.workings[node]
     assert workings.df is not None and workings.critical is not None
     context.workings[node] = workings._replace(
         df=np.where(is_exact, np.nan, workings.df),
         critical=np.where(is_exact, np.nan, workings.critical),
-        methods=(("t", ~is_exact), (label, is_exact)),
+        methods=((node.detail_as(Bound).method.label, ~is_exact), (label, is_exact)),
     )
-    scale = np.where(is_exact, max(abs(lines[0].offset), abs(lines[0].slope)), student.scale)
+    scale = np.where(is_exact, exact_scale, student.scale)
     return Value.rounded(np.where(is_exact, snapped(exact, scale), student.data), scale)
 
 
@@ -217,7 +256,7 @@ MEAN_METHODS = {
     "t": Method("t", "Student-t", _student, ranges.beyond_mean, assumes_normal=True, has_planned_critical=True),
 }
 VERSUS_METHODS = {
-    "auto": Method("welch", "Welch", partial(_welch, agreement_is_truth=False), ranges.of_kind, assumes_normal=True),
+    "auto": Method("welch", "Welch", _newcombe_or_welch, ranges.of_kind, proviso="Newcombe if both are true or false"),
     "t": Method("welch", "Welch", _welch, ranges.of_kind, assumes_normal=True),
 }
 CROSSED_METHODS = dict.fromkeys(MEAN_METHODS, Method("two-way", "two-way Satterthwaite", _two_way, ranges.beyond_mean))

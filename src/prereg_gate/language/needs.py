@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from .details import Mask, Subset
 from .nodes import Level, Node, walk
+from .pairing import Picks
 
-Picks = frozenset[tuple[str, Level]]
-"""Factors, each with one level."""
+_MOST_ALTERNATIVES = 8  # levels of a subset that are followed one by one
 
 
 @dataclass
@@ -35,15 +36,15 @@ def _agrees(levels: Mapping[str, Level], picks: Picks) -> bool:
     return all(levels.get(name, level) == level for name, level in picks)
 
 
-def needs_of(roots: Iterable[Node]) -> dict[str, Need]:
-    """Returns how the rules use each metric, in the order of first use."""
+def needs_of(roots: Iterable[Node], within_masks: bool = True) -> dict[str, Need]:
+    """Returns how the rules use each metric, in the order of first use. It may leave out the uses within masks."""
     needs: dict[str, Need] = {}
     visited: set[tuple[Node, Picks]] = set()
 
     def visit(node: Node, picks_above: Picks) -> None:
         # A pick says nothing of a part that lacks the axis: there, all its levels were summarised.
         picks = frozenset((name, level) for name, level in picks_above if name in node.names)
-        if (node, picks) in visited:
+        if (node, picks) in visited or (isinstance(node.detail, Mask) and not within_masks):
             return
         visited.add((node, picks))
         if node.metric is not None:
@@ -55,14 +56,26 @@ def needs_of(roots: Iterable[Node]) -> dict[str, Need]:
             picks |= {(node.pick.axis, node.pick.level)}
         if node.operation.mixes_cells:
             picks = frozenset()
-        for arg in node.args:
-            visit(arg, picks)
-        _note_spellings(node, needs)
-        _note_use(node, needs)
+        for alternative in _alternatives(node, picks):
+            for arg in node.args:
+                visit(arg, alternative)
+        if within_masks:
+            _note_spellings(node, needs)
+            _note_use(node, needs)
 
     for root in roots:
         visit(root, frozenset())
     return needs
+
+
+def _alternatives(node: Node, picks: Picks) -> list[Picks]:
+    """Returns the picks below a node. A subset of a few levels counts as a pick of each."""
+    if not isinstance(node.detail, Subset) or len(picks) > 1:
+        return [picks]
+    axis = node.axis(node.detail.axis)
+    if len(axis) > _MOST_ALTERNATIVES or axis.name in dict(picks):
+        return [picks]
+    return [picks | {(axis.name, level)} for level in axis.levels]
 
 
 def _note_spellings(node: Node, needs: Mapping[str, Need]) -> None:
@@ -86,6 +99,27 @@ def _note_use(node: Node, needs: Mapping[str, Need]) -> None:
         for arg in node.args:
             if arg.unpicked.metric is not None:
                 needs[arg.unpicked.metric].is_text = True
+
+
+def outermost_masks(roots: Iterable[Node]) -> list[Node]:
+    """Returns the masks of some rules that are not part of another mask."""
+    parts = walk(roots, stop=lambda node: isinstance(node.detail, Mask))
+    return [part for part in parts if isinstance(part.detail, Mask)]
+
+
+def measured(roots: Iterable[Node]) -> list[str]:
+    """Returns the metrics whose values go into some rules, as against those that only choose cells in a mask."""
+    metrics: dict[str, None] = {}
+    visited = set()
+    stack = list(roots)
+    while stack:
+        node = stack.pop()
+        if node not in visited:
+            visited.add(node)
+            stack.extend(node.args[:1] if node.operation.selects else node.args)
+            if node.metric is not None:
+                metrics[node.metric] = None
+    return list(metrics)
 
 
 def looked_at(root: Node) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, TypeVar
@@ -16,6 +16,15 @@ if TYPE_CHECKING:
 Level = int | float | str
 Kind = Literal["number", "truth", "text", "cell"]
 """What a node holds. "cell" is a metric whose use does not say, as on either side of `==`."""
+
+Arrangement = Literal["crossed", "between", "counted", "nested"]
+"""How a factor meets the units.
+
+- "crossed": its levels are listed, and each unit has them all. A unit whose levels are listed is crossed too.
+- "between": its levels are listed, and each unit has one of them.
+- "counted": it is the unit, of which only the number is fixed.
+- "nested": each unit has whatever levels it has. An array has as many places as the unit with the most.
+"""
 
 Detail = TypeVar("Detail")
 
@@ -45,6 +54,12 @@ class Axis:
     levels: Sequence[Level]
     foreign: bool = False
     """It is an earlier stage's axis. Its units are not this stage's, so they are never excluded or resampled."""
+    arrangement: Arrangement = "crossed"
+
+    @property
+    def is_open(self) -> bool:
+        """Whether only the records give the levels. Until then, `levels` holds stand-ins that name nothing."""
+        return self.arrangement in ("counted", "nested")
 
     def __len__(self) -> int:
         return len(self.levels)
@@ -149,8 +164,8 @@ class Node:
 
     @property
     def unpicked(self) -> Node:
-        """The node under any picks."""
-        return self.args[0].unpicked if self.pick else self
+        """The node under any square brackets."""
+        return self.args[0].unpicked if self.operation.selects else self
 
     @property
     def relations(self) -> tuple[Relation, ...]:
@@ -158,8 +173,8 @@ class Node:
         return self.detail.relations if isinstance(self.detail, Comparison) else ()
 
 
-def walk(roots: Iterable[Node]) -> Iterator[Node]:
-    """Yields each node once, left to right, parents first."""
+def walk(roots: Iterable[Node], stop: Callable[[Node], bool] | None = None) -> Iterator[Node]:
+    """Yields each node once, left to right, parents first. It goes no deeper where `stop` holds."""
     visited: set[Node] = set()
     stack = list(roots)[::-1]
     while stack:
@@ -167,7 +182,8 @@ def walk(roots: Iterable[Node]) -> Iterator[Node]:
         if node not in visited:
             visited.add(node)
             yield node
-            stack.extend(reversed(node.args))
+            if stop is None or not stop(node):
+                stack.extend(reversed(node.args))
 
 
 def listed_replicates(inference: Node) -> list[str]:
@@ -175,7 +191,7 @@ def listed_replicates(inference: Node) -> list[str]:
     names: dict[str, None] = {}
     for node in walk(inference.args):
         if node.operation.is_unit_mean:
-            names.update({axis.name: None for axis in node.dropped_axes if len(axis) > 1})
+            names.update({axis.name: None for axis in node.dropped_axes if len(axis) > 1 and not axis.is_open})
     return list(names)
 
 
@@ -184,7 +200,8 @@ def as_kind(node: Node, kind: Literal["number", "truth"]) -> Node:
     if node.kind == "cell":
         return replace(node, kind=kind, args=tuple(as_kind(arg, kind) for arg in node.args))
     if node.kind == "text":
-        raise RuleError(f"`{node.text}` is text, which can only be compared with `==`, `!=` or `in`.", "Compare it.")
+        remedy = 'List the texts that count, as in `day in ["2027-01-02", "2027-01-03"]`, or record a number.'
+        raise RuleError(f"`{node.text}` is text, which can only be compared with `==`, `!=` or `in`.", remedy)
     # Stops the slip of a forgotten threshold, by which any number but 0 would pass.
     if kind == "truth" and node.kind != "truth":
         raise RuleError(

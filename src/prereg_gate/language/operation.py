@@ -47,6 +47,8 @@ class Operation:
     """A cell of the result may depend on other levels of an axis that the result keeps."""
     logic: Literal["all", "any", "not"] | None = None
     """How it combines truth values."""
+    selects: bool = False
+    """It stands for square brackets: its cells are some of those of its first argument."""
     lies_among_values: bool = False
     """The result is between the least and the greatest value of the argument."""
     on_same_scale: bool = False

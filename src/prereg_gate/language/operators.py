@@ -6,10 +6,11 @@ The named functions are the other half, in `functions`. `operation` explains the
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..stats import location
-from . import arithmetic, lookups, phrases, ranges
-from .details import Constant, Metric, Pick, Planned, Sign
+from . import arithmetic, emptied, lookups, masks, phrases, ranges
+from .details import Constant, Metric, Nested, Output, Pick, Planned, Sign
 from .nodes import Axis, Kind, Level, Node
 from .operation import Operation
 from .samples import cell_by_cell, summary
@@ -19,6 +20,9 @@ CONSTANT = Operation("constant", lookups.constant, phrases.constant, ranges.cons
 METRIC = Operation("metric", lookups.metric, phrases.metric)
 GIVEN = Operation("given", lookups.given)
 PLANNED = Operation("planned", lookups.planned)
+NESTED = Operation("nested", lookups.nested)
+OUTPUT = Operation("output", lookups.output, why_unknown="the analysis gave no value")
+HANDED_OVER = Operation("handed over", lookups.handed_over)
 
 # Parts of a value.
 PICK = Operation(
@@ -26,10 +30,22 @@ PICK = Operation(
     lookups.pick,
     phrases.pick,
     ranges.of_argument,
+    selects=True,
     lies_among_values=True,
     trend="rises",
     keeps_zero=True,
     keeps_known=True,
+    borrows_text=True,
+)
+SUBSET = replace(PICK, name="subset", compute=lookups.subset, words=phrases.subset)
+MASKED = Operation("masked", masks.masked, phrases.masked, ranges.of_argument, selects=True, lies_among_values=True)
+AT_EACH_LEVEL = Operation(
+    "at each level",
+    emptied.at_each_level,
+    phrases.of_argument,
+    ranges.of_argument,
+    lies_among_values=True,
+    on_same_scale=True,
     borrows_text=True,
 )
 LINE_UP = Operation("line up", lookups.line_up, range=ranges.of_argument)
@@ -117,6 +133,21 @@ def metric(name: str, axes: tuple[Axis, ...]) -> Node:
 def factor(axis: Axis) -> Node:
     """Returns the node of a factor's name, whose cells are its levels."""
     return Node(PLANNED, axis.kind, (axis,), detail=Planned(axis.levels, is_factor=True))
+
+
+def nested_factor(name: str, axes: tuple[Axis, ...]) -> Node:
+    """Returns the node of a factor of which each unit has its own levels. Its use will say what kind they are."""
+    return Node(NESTED, "cell", axes, detail=Nested(name))
+
+
+def handed_over(name: str, axes: tuple[Axis, ...]) -> Node:
+    """Returns the node of a metric that the analysis reads. That may hold numbers or text, so it learns no kind."""
+    return Node(HANDED_OVER, "number", args=(replace(metric(name, axes), text=name),), text=name)
+
+
+def output(key: str, reads: tuple[Node, ...]) -> Node:
+    """Returns the node of one value of the analysis. It rests on all that the analysis reads."""
+    return Node(OUTPUT, "cell", args=reads, detail=Output(key), label=phrases.name(f"analysis.{key}"))
 
 
 def planned_truths(axes: tuple[Axis, ...], cells: Sequence[bool]) -> Node:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
-from .details import Arithmetic, Bound, Constant, Metric, Significance
+from .details import Arithmetic, Bound, Constant, Correlation, Metric, Quantile, Significance, Subset
 from .nodes import Node, listed_replicates
 
 _SIDES = {"greater": "lies above", "less": "lies below", "two": "differs from"}
+_MOST_LEVELS = 20
 
 
 class Speaker(Protocol):
@@ -85,6 +86,26 @@ def pick(node: Node, speaker: Speaker) -> str:
         levels.insert(0, f"{name(node.pick.axis)} {_literal(node.pick.level)}")
         node = node.args[0]
     return f"{speaker.term(node)} at {joined(levels)}"
+
+
+def subset(node: Node, speaker: Speaker) -> str:
+    """Says some levels of an axis."""
+    axis = node.axis(node.detail_as(Subset).axis)
+    levels = [_literal(level) for level in axis.levels[:_MOST_LEVELS]]
+    if len(axis) > _MOST_LEVELS:
+        levels.append(f"{len(axis) - _MOST_LEVELS:,} more")
+    return f"{speaker.term(node.args[0])} at only {name(axis.name)} {joined(levels)}"
+
+
+def masked(node: Node, speaker: Speaker) -> str:
+    """Says a mask."""
+    conditions = " and ".join(_part(condition, speaker) for condition in node.args[1:])
+    return f"{speaker.term(node.args[0])} in only those records in which {conditions}"
+
+
+def of_argument(node: Node, speaker: Speaker) -> str:
+    """Says a node that has no words of its own."""
+    return speaker.phrase(node.args[0])
 
 
 def items(node: Node, speaker: Speaker) -> str:
@@ -176,6 +197,21 @@ def summary(noun: str) -> Phrase:
     return lambda node, speaker: f"the {noun} of " + joined(_sample(arg, _dropped(node), speaker) for arg in node.args)
 
 
+def quantile(node: Node, speaker: Speaker) -> str:
+    """Says a quantile."""
+    return summary(f"{node.detail_as(Quantile).share:g} quantile")(node, speaker)
+
+
+def correlation(node: Node, speaker: Speaker) -> str:
+    """Says a correlation."""
+    return summary(f"{node.detail_as(Correlation).method.title()} correlation")(node, speaker)
+
+
+def _pooled(sample: Node, inference: Node) -> list[str]:
+    """Returns the axes of one sample that a bound or a test is taken over."""
+    return [axis for axis in sample.names if axis not in inference.names]
+
+
 def _asides(node: Node, proviso: str = "") -> str:
     """Says where the records may choose another method, and how far the claim of a bound or a test reaches."""
     asides = [proviso] if proviso else []
@@ -195,7 +231,7 @@ def _bound(node: Node) -> str:
 
 def mean_bound(node: Node, speaker: Speaker) -> str:
     """Says a bound on a mean, or on a difference of two."""
-    means = [f"the mean of {_sample(arg, _dropped(node), speaker)}" for arg in node.args]
+    means = [f"the mean of {_sample(arg, _pooled(arg, node), speaker)}" for arg in node.args]
     return f"{_bound(node)} on {' minus '.join(means)}{_asides(node, node.detail_as(Bound).method.proviso)}"
 
 
@@ -213,6 +249,7 @@ def bootstrap_bound(node: Node, speaker: Speaker) -> str:
 def p_value(node: Node, speaker: Speaker) -> str:
     """Says a test and its hypothesis."""
     detail = node.detail_as(Significance)
-    sample = _sample(node.args[0], _dropped(node), speaker)
+    sample, other, *_ = [*(_sample(arg, _pooled(arg, node), speaker) for arg in node.args), "0"]
     sided = "two-sided" if detail.side == "two" else "one-sided"
-    return f"the p-value of the {sided} {detail.test.title} test (that {sample} {_SIDES[detail.side]} 0){_asides(node)}"
+    claim = f"{sample} {_SIDES[detail.side]} {other}"
+    return f"the p-value of the {sided} {detail.test.title} test (that {claim}){_asides(node)}"

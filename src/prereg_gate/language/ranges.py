@@ -13,8 +13,8 @@ import numpy as np
 
 from ..stats.bounds import RateBound
 from ..stats.significance import least_p_value
-from .details import Arithmetic, Bound, Constant, Relation, Significance
-from .nodes import Node
+from .details import Arithmetic, Bound, Constant, Mask, Relation, Significance
+from .nodes import Node, walk
 
 
 class Range(NamedTuple):
@@ -158,10 +158,27 @@ def disjunction(node: Node) -> Range:
 
 
 def total(node: Node) -> Range:
-    """Returns the range of a sum or a count over all planned cells."""
-    cells = math.prod(map(len, node.dropped_axes))
+    """Returns the range of a sum or a count over all planned cells, or over as many as the records may leave."""
+    dropped = node.dropped_axes
+    cells = math.prod(map(len, dropped))
     low, high = node.args[0].range
-    return Range(low * cells, high * cells)
+    if not any(map(_may_lack_cells, walk(node.args))):
+        return Range(low * cells, high * cells)
+    most: float = cells
+    if any(axis.arrangement == "nested" for axis in dropped):
+        most = math.inf
+    elif any(axis.arrangement == "counted" for axis in dropped):
+        most = math.prod(len(axis) for axis in dropped if axis.arrangement != "between")
+    return Range(low * most if low < 0 else low, high * most if high > 0 else high)
+
+
+def _may_lack_cells(node: Node) -> bool:
+    return isinstance(node.detail, Mask) or any(axis.arrangement != "crossed" for axis in node.axes)
+
+
+def correlation(_node: Node) -> Range:
+    """Returns the range of a correlation."""
+    return Range(-1, 1)
 
 
 def bound(node: Node) -> Range:
@@ -189,7 +206,7 @@ def rate(lower_bound: RateBound) -> Callable[[Node], Range]:
 def p_value(node: Node) -> Range:
     """Returns the range of a p-value. An exact test on few units cannot give a small one."""
     detail = node.detail_as(Significance)
-    return Range(least_p_value(detail.units, detail.test, detail.side), 1)
+    return Range(least_p_value(detail.test.least_tail(detail.units), detail.side), 1)
 
 
 def _adjusted(node: Node, factor: int) -> Range:

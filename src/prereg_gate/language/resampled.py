@@ -9,35 +9,42 @@ import numpy as np
 from ..stats import location, resampling
 from ..stats.ties import Floats, Indices, snapped
 from . import bootstrap, ranges
-from .concerns import BOOTSTRAP_UNITS, FEW_UNITS, MANY_UNITS, NO_SPREAD, TOO_FEW_UNITS
+from .bootstrap import Strata
+from .concerns import FEW_UNITS, MANY_UNITS, NO_SPREAD, TOO_FEW_UNITS
 from .context import Compute, EvalContext, Workings
 from .details import Bound, Method
 from .nodes import Node
 from .values import Value
 
-Share = Callable[[Node, EvalContext, Value, Indices], Floats]
-"""Takes a bound, its draws and the number of units, and gives the share of the draws that lie below the bound."""
+Share = Callable[[Node, EvalContext, Value, Strata], Floats]
+"""Takes a bound, its draws and their units, and gives the share of the draws that lie below the bound."""
 
 
 def _towards_end(node: Node, level: Floats) -> Floats:
     return level if node.operation.end == "upper" else 1 - level
 
 
-def _percentile(node: Node, _context: EvalContext, _draws: Value, _n: Indices) -> Floats:
+def _by_cell(by_member: Indices, node: Node) -> Indices:
+    return by_member.reshape(-1, *[1] * len(node.axes))
+
+
+def _percentile(node: Node, _context: EvalContext, _draws: Value, _strata: Strata) -> Floats:
     """Takes the confidence as it is (Efron and Tibshirani 1993, chapter 13). On few units that is too narrow."""
     return _towards_end(node, np.asarray(node.detail_as(Bound).level))
 
 
-def _expanded(node: Node, context: EvalContext, _draws: Value, n: Indices) -> Floats:
+def _expanded(node: Node, context: EvalContext, _draws: Value, strata: Strata) -> Floats:
+    """Widens for the smallest group, since Welch's degrees of freedom are never fewer than that group's."""
+    n = _by_cell(strata.smallest, node)
     critical = context.critical(np.asarray(n - 1), node.detail_as(Bound).level)
     return _towards_end(node, resampling.expanded_level(critical, n))
 
 
-def _bca(node: Node, context: EvalContext, draws: Value, n: Indices) -> Floats:
+def _bca(node: Node, context: EvalContext, draws: Value, strata: Strata) -> Floats:
     estimate = context.value(node.args[0])
-    left_out = bootstrap.resample(node.args[0], context, BOOTSTRAP_UNITS, resampling.jackknife)
-    share = float(_percentile(node, context, draws, n))
-    count = np.minimum(n, context.draws)
+    left_out = bootstrap.resample(node.args[0], context, strata, resampling.jackknife)
+    share = float(_percentile(node, context, draws, strata))
+    count = np.minimum(_by_cell(strata.units, node), context.draws)
     return resampling.bca_share(share, estimate.data, estimate.scale, draws.data, left_out.data, count)
 
 
@@ -60,16 +67,15 @@ def _quantiles(draws: Value, shares: Floats) -> Value:
 def _bound_at(share: Share) -> Compute:
     def compute(node: Node, context: EvalContext) -> Value:
         estimate = context.value(node.args[0])
-        n = bootstrap.unit_counts(context, node.detail_as(Bound).units)
-        context.workings[node] = Workings(n, estimate.data, draws=context.draws)
-        context.flag(TOO_FEW_UNITS, node, n < BOOTSTRAP_UNITS)
-        context.flag(FEW_UNITS, node, (n >= BOOTSTRAP_UNITS) & (n < MANY_UNITS))
-        if (n < BOOTSTRAP_UNITS).all():
+        strata = bootstrap.strata_of(node.args[0], context, node.detail_as(Bound).units)
+        context.workings[node] = Workings(strata.units, estimate.data, draws=context.draws)
+        context.flag(TOO_FEW_UNITS, node, ~strata.are_enough)
+        context.flag(FEW_UNITS, node, strata.are_enough & (strata.units < MANY_UNITS))
+        if not strata.are_enough.any():
             return Value.exact(np.full_like(estimate.data, np.nan))
-        draws = bootstrap.resample(node.args[0], context, BOOTSTRAP_UNITS)
+        draws = bootstrap.resample(node.args[0], context, strata, resampling.with_replacement)
         context.flag(NO_SPREAD, node, location.sd(draws.data, draws.scale)[0] == 0)
-        n_by_cell = n.reshape(-1, *[1] * len(node.axes))
-        quantile = _quantiles(draws, share(node, context, draws, n_by_cell))
+        quantile = _quantiles(draws, share(node, context, draws, strata))
         return Value.rounded(np.where(estimate.unknown, np.nan, quantile.data), quantile.scale)
 
     return compute

@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from ..stats.ties import Floats, Indices, Truths
+from .emptied import after_pairing
 from .nodes import Node
 from .values import Array, Value, jointly_present
 
@@ -114,6 +115,33 @@ class Sample:
             results.append(result.reshape(self._shape))
         return tuple(results)
 
+    def apply_with(self, other: Sample, statistic: Callable[[Floats, Floats, int], Floats]) -> Floats:
+        """Returns a statistic of two samples that are not paired, which is unknown where either is empty.
+
+        It gets rows of both samples end to end, their scales, and the size of the first sample.
+        """
+        shape = np.broadcast_shapes(self._shape, other._shape)
+        sides = zip(self._padded(shape), other._padded(shape), strict=True)
+        data, scale, present = (np.concatenate(arrays, axis=-1) for arrays in sides)
+        width = self._arrays[0].shape[-1]
+        sizes = np.stack([present[:, :width].sum(-1), present[:, width:].sum(-1)], axis=-1)
+        result = np.full(len(sizes), np.nan)
+        for first, second in np.unique(sizes[sizes.all(-1)], axis=0).tolist():
+            rows = (sizes == (first, second)).all(-1)
+            cells = present & rows[:, None]
+            both = (-1, first + second)
+            result[rows] = statistic(data[cells].reshape(both), scale[cells].reshape(both), first)
+        return result.reshape(shape)
+
+    def _padded(self, shape: tuple[int, ...]) -> list[Array]:
+        """Returns the numbers, their scales and whether each is present, with one row for each cell of `shape`."""
+        data, scale = self._arrays
+        present = np.asarray(True) if self._present is None else self._present
+        if self._has_cells is not None:
+            present = self._has_cells[..., None]
+        width = data.shape[-1]
+        return [np.broadcast_to(array, (*shape, width)).reshape(-1, width) for array in (data, scale, present)]
+
     def all_in(self, numbers: Sequence[float]) -> Truths:
         """Returns whether each sample holds these numbers and nothing else."""
 
@@ -135,7 +163,8 @@ def cell_by_cell(function: Callable[..., Value]) -> Compute:
 
     def compute(node: Node, context: EvalContext) -> Value:
         operands = [context.lined_up(arg, node.names) for arg in node.args]
-        return _with_detail(function, node)(*operands).masked(jointly_present(operands))
+        value = _with_detail(function, node)(*operands).masked(jointly_present(operands))
+        return after_pairing(value, operands, node, context)
 
     return compute
 

@@ -11,6 +11,7 @@ from ..errors import listed
 from .details import LineUp
 from .nodes import Axis, Level, Node, RuleError
 from .operators import LINE_UP
+from .pairing import refuse_pairs_across_groups
 from .revisions import CURRENT, Revision
 
 MAX_CELLS = 100_000_000
@@ -37,6 +38,10 @@ class Scope:
     """Factors, values of earlier stages, and capacity."""
     prefixes: set[str] = field(default_factory=set)
     """Words such as an earlier stage's name, under which nothing is a metric."""
+    refused: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """Names that the protocol defines and no rule can use, each with the reason and the remedy."""
+    analysed: tuple[Node, ...] = ()
+    """The metrics that the stage's own analysis reads, if it has one."""
     revision: Revision = CURRENT
     rehearsal: bool = False
     """The levels are a few for development, and not the planned ones."""
@@ -46,6 +51,11 @@ class Scope:
     """The order of axes in a result, if it is not that of a metric's."""
     expansions: dict[str, tuple[Node, int] | RuleError] = field(default_factory=dict)
     """The derived names that are compiled already, each with its expanded length."""
+
+    @property
+    def between(self) -> list[str]:
+        """The factors of which each unit has one level."""
+        return [axis.name for axis in self.axes if axis.arrangement == "between"]
 
     def too_few(self, count: int, least: int) -> bool:
         """Says whether a statistic must be refused for its sample's size. In a rehearsal it is unknown instead."""
@@ -57,6 +67,9 @@ class Scope:
             if own.foreign or own.name not in node.names:
                 continue
             theirs = node.axis(own.name)
+            if theirs.foreign and own.is_open:
+                message = f"`{node.text}` has a value for each `{own.name}`, whose levels this stage does not list."
+                raise RuleError(message, _REDUCE_EARLIER_VALUE)
             if theirs.foreign:
                 fitted_axes = tuple(own if axis is theirs else axis for axis in node.axes)
                 detail = LineUp(own.name, self._positions(node, own, theirs))
@@ -94,14 +107,17 @@ class Scope:
                         _REDUCE_EARLIER_VALUE,
                     )
 
-    def joined(self, nodes: Iterable[Node]) -> tuple[Axis, ...]:
+    def joined(self, nodes: Sequence[Node]) -> tuple[Axis, ...]:
         """Returns the axes of values that are lined up by name."""
+        for factor in self.between:
+            refuse_pairs_across_groups(nodes, self.unit, factor)
         axes: dict[str, Axis] = {}
         for node in nodes:
             for axis in node.axes:
                 if axes.setdefault(axis.name, axis) != axis:
                     message = f"Two sides have different levels of `{axis.name}`, so they cannot be lined up."
-                    raise RuleError(message, _REDUCE_EARLIER_VALUE)
+                    own_remedy = f"Keep the same levels of `{axis.name}` on both, or pick one level."
+                    raise RuleError(message, _REDUCE_EARLIER_VALUE if axis.foreign else own_remedy)
         if math.prod(map(len, axes.values())) > MAX_CELLS:
             raise RuleError("Lined up, this is over the limit of 100 million values.", "Summarise one side first.")
         order = self.order or tuple(axis.name for axis in self.axes)

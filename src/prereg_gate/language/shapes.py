@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
 from ..errors import counted, listed, suggestion
-from ..stats import significance
+from ..stats import association, significance, two_samples
 from . import inference, means, operators, resampled
 from .calls import Call
 from .concerns import BOOTSTRAP_UNITS, MANY_UNITS
-from .details import LineUp, Method, Pick, Significance
+from .details import Correlation, LineUp, Method, Output, Pick, Quantile, Significance
 from .nodes import Axis, Kind, Node, RuleError, as_kind, walk
+from .operation import Operation
 from .scope import Scope
 
 Shape = Callable[[Call], Node]
@@ -62,6 +64,27 @@ def over_unit_means(least: int) -> Shape:
         return call.node("number", kept, samples)
 
     return shape
+
+
+def quantile(at_ends: tuple[Operation, Operation]) -> Shape:
+    """Returns the shape of a quantile. At 0 and 1 it is one of `at_ends`, since a bootstrap of those is invalid."""
+
+    def shape(call: Call) -> Node:
+        operand = as_kind(call.arguments[0], "number")
+        share = call.arguments[1].constant
+        if isinstance(share, bool) or not isinstance(share, int | float) or not 0 <= share <= 1:
+            raise RuleError("`quantile` needs a plain number from 0 to 1.", "Write it as in `quantile(x, 0.95)`.")
+        if share in (0, 1):
+            return Node(at_ends[int(share)], "number", call.kept_axes(operand), (operand,))
+        return call.node("number", call.kept_axes(operand), [operand], Quantile(share))
+
+    return shape
+
+
+def correlation(call: Call) -> Node:
+    """Builds the correlation of two values' unit means."""
+    method = call.choice("method", association.CORRELATIONS, "pearson")
+    return replace(over_unit_means(association.FEWEST_PAIRS)(call), detail=Correlation(method))
 
 
 def list_of(items: Sequence[Node], scope: Scope) -> Node:
@@ -114,6 +137,9 @@ def _crossed_replicate(call: Call) -> str | None:
         has = f"It has {listed(replicates)}." if replicates else "List the factor under `replicates`, and keep it here."
         message = f"`{name}` is not a replicate that `{argument.text}` is averaged over."
         raise RuleError(message, suggestion(name, replicates) + has)
+    if argument.axis(name).is_open or not set(call.scope.between).isdisjoint(argument.names):
+        remedy = f"List the levels of `{name}`, and pick one level of each `between` factor."
+        raise RuleError("`crossed=` needs one group of units that all have the same levels.", remedy)
     if call.scope.too_few(len(argument.axis(name)), CROSSED_LEVELS):
         raise RuleError(f"`crossed=` needs at least {CROSSED_LEVELS} levels of `{name}`.", f"Add levels of `{name}`.")
     return name
@@ -128,8 +154,7 @@ def _mean_methods(call: Call) -> Mapping[str, Method]:
 def mean_bound(call: Call) -> Node:
     """Builds a bound on a mean, or with `versus` on a difference of two."""
     crossed = _crossed_replicate(call)
-    arms = call.arguments if call.versus is None else (*call.arguments, call.versus)
-    samples = [call.unit_sample(as_kind(arm, "number"), least=2) for arm in call.scope.aligned(arms)]
+    samples = call.unit_samples("number", least=2)
     method = call.method(_mean_methods(call), call.scope.revision.mean_method)
     for sample in samples:
         if method.assumes_normal and _is_few_truths(call, sample):
@@ -137,7 +162,6 @@ def mean_bound(call: Call) -> Node:
                 f"A t bound is invalid on one true or false for each of under {MANY_UNITS} units.",
                 f"Use `rate_{call.function.end}({sample.text})`.",
             )
-    call.scope.joined(samples)  # refuses arms whose levels differ
     detail = call.bound(method, call.units_of(samples[0]))._replace(crossed=crossed)
     return call.node("number", call.kept_axes(samples[0]), samples, detail)
 
@@ -179,6 +203,8 @@ def bootstrap_bound(call: Call) -> Node:
             "A bootstrap cannot hold another bootstrap, count exclusions, or pick one unit.",
             "Move that part outside it.",
         )
+    if any(isinstance(part.detail, Output) for part in parts):
+        raise RuleError("A bootstrap cannot run the analysis again.", "Let the analysis compute the bound itself.")
     units = call.units_of(by_unit[0])
     # On so few units, a bootstrap passes falsely far more often than it claims.
     if call.scope.too_few(units, BOOTSTRAP_UNITS):
@@ -193,15 +219,26 @@ def bootstrap_bound(call: Call) -> Node:
 
 
 def p_value(call: Call) -> Node:
-    """Builds a test of the unit means against 0. The test and its side have no default, so they are always declared."""
-    sample = call.unit_sample(as_kind(call.arguments[0], "number"), least=2)
-    test = significance.TESTS[call.choice("test", significance.TESTS)]
+    """Builds a test of the unit means against 0, or against those of `versus`.
+
+    The test and its side have no default, so they are always declared.
+    """
+    tests = significance.TESTS if call.versus is None else two_samples.TESTS
+    test = tests[call.choice("test", tests)]
+    takes_truths = isinstance(test, two_samples.TwoSampleTest) and test.takes_truths
+    samples = call.unit_samples("truth" if takes_truths else "number", least=2)
     side = call.choice("side", significance.SIDES)
     if_all_zero = call.choice("if_all_zero", inference.IF_ALL_ZERO, call.scope.revision.if_all_zero)
-    if test.assumes_normal and _is_few_truths(call, sample):
-        raise RuleError(
-            f"A t test is invalid on one true or false for each of under {MANY_UNITS} units.", "Use `rate_lower`."
-        )
+    for sample in samples:
+        if test.assumes_normal and _is_few_truths(call, sample):
+            remedy = "Use `rate_lower`." if call.versus is None else 'Use `test="fisher"`.'
+            raise RuleError(f"A t test is invalid on one true or false for each of under {MANY_UNITS} units.", remedy)
+        # Stops replicates from counting as independent trials.
+        if takes_truths and sample.kind != "truth":
+            raise RuleError(
+                f"The {test.title} test needs one true or false for each unit, and there are replicates.",
+                f"Reduce them first, as in `every({sample.text}, by={call.scope.unit})`.",
+            )
     agreement_is_truth = call.method(means.MEAN_METHODS, call.scope.revision.mean_method).assumes_normal
-    detail = Significance(test, side, call.units_of(sample), inference.IF_ALL_ZERO[if_all_zero], agreement_is_truth)
-    return call.node("number", call.kept_axes(sample), [sample], detail)
+    detail = Significance(test, side, call.units_in(samples), inference.IF_ALL_ZERO[if_all_zero], agreement_is_truth)
+    return call.node("number", call.kept_axes(samples[0]), samples, detail)

@@ -6,12 +6,12 @@ adds here cannot turn older evidence into a violation. If the rule stops a cheat
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from ..errors import Fault, suggestion
-from ..language.needs import looked_at, needs_of
+from ..language.needs import looked_at, measured, needs_of
 from .freshness import SeenUnits, shared_units
 from .origin import Imported
 from .portability import names_are_portable
@@ -125,22 +125,30 @@ def _nothing_is_dropped_on_the_outcome(protocol: Protocol) -> Iterator[Fault]:
         if exclude:
             for source in stage.maker.sources or (Source(),):
                 columns = [source.metric_column(name) for name in looked_at(exclude.node)]
-                fault = _outcome_among(columns, source, stage, "exclude.when")
+                # A metric that only chooses cells, as `correct` does in `rt[correct]`, is no outcome.
+                fault = _outcome_among(columns, measured(stage.rules.outcome), source, stage, "exclude.when")
                 if fault:
                     yield replace(fault, rule=exclude.text, span=(0, len(exclude.text)))
+        outcomes = needs_of(stage.rules.outcome)
         for source in stage.sources:
+            first = stage.design.first
+            if first and any(source.is_same_column(source.column_of(first), outcome) for outcome in outcomes):
+                message = f"The checks use `{first}`, and taking the first units by the outcome buys passes."
+                key = f"stages.{stage.name}.factors.{stage.design.unit.name}.first"
+                yield Fault(key, message, "Name the column that says when each unit started.")
             if source.where is None:
                 continue
             # `columns` can give the outcome's column another name.
             columns = [source.column_of(name) for name in looked_at(source.where)]
-            fault = _outcome_among(columns, source, stage, "where")
+            fault = _outcome_among(columns, outcomes, source, stage, "where")
             if fault:
                 yield fault
 
 
-def _outcome_among(columns: Iterable[str], source: Source, stage: Stage, key: str) -> Fault | None:
+def _outcome_among(
+    columns: Iterable[str], outcomes: Collection[str], source: Source, stage: Stage, key: str
+) -> Fault | None:
     """Returns a fault for the first of the columns that the checks use, under any spelling."""
-    outcomes = needs_of(stage.rules.outcome)
     for name in columns:
         if any(source.is_same_column(name, outcome) for outcome in outcomes):
             return Fault(
@@ -168,6 +176,8 @@ def _sources_can_be_read(protocol: Protocol) -> Iterator[Fault]:
                 yield Fault(f"stages.{stage.name}.records", error.message, error.remedy)
             used = [*stage.design.names, *stage.rules.needs, *source.where_needs]
             used += [name for lookup in source.lookups for name in lookup.on]
+            if stage.design.first:
+                used.append(stage.design.first)
             if source.take and source.take.column:
                 used.append(source.take.column)
             for name in source.columns:
@@ -194,6 +204,21 @@ def _drawn_levels_have_their_own_seeds(protocol: Protocol) -> Iterable[Fault]:
     from .pool_seeds import drawn_levels_have_their_own_seeds  # late, because most protocols draw nothing
 
     return drawn_levels_have_their_own_seeds(protocol)
+
+
+def _rows_are_not_paired_by_order(protocol: Protocol) -> Iterator[Fault]:
+    """Finds a `numbered` that makes partners of unrelated rows."""
+    if any(source.numbered for stage in protocol.stages.values() for source in stage.maker.sources):
+        from .row_order import pairs_by_row_order  # late, because most protocols number nothing
+
+        yield from pairs_by_row_order(protocol)
+
+
+def _rows_fit_the_design(protocol: Protocol) -> Iterator[Fault]:
+    """Finds records that no source could hold."""
+    from .row_order import records_without_source  # late, because no frozen protocol needs it
+
+    yield from records_without_source(protocol)
 
 
 def _rules_can_pass(protocol: Protocol) -> Iterable[Fault]:
@@ -233,6 +258,10 @@ RULES = (
     AdmissionRule(_drawn_levels_have_their_own_seeds, stops_cheat=True),
     # Stops the slip of spending fresh units on a stage that must fail.
     AdmissionRule(_rules_can_pass, stops_cheat=False),
+    # Stops the order of the rows from deciding the verdict.
+    AdmissionRule(_rows_are_not_paired_by_order, stops_cheat=True),
+    # Stops the slip of a freeze that no records could complete.
+    AdmissionRule(_rows_fit_the_design, stops_cheat=False),
     # Stops the slip of a freeze whose files then turn out to be unreadable.
     AdmissionRule(_sources_can_be_read, stops_cheat=False),
     # Stops the slip of evidence that no clone on Windows could hold.

@@ -4,27 +4,31 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from ..language import operators
 from ..language.details import Given
-from ..language.nodes import Axis, Level, Node, RuleError
+from ..language.nodes import Arrangement, Axis, Level, Node, RuleError
 from ..language.revisions import Revision
 from ..language.scope import Scope
+from .arrangements import check_arrangements, check_numbers, check_same_arrangements, open_axis
 from .capacity.tables import axis_order
 from .continuation import check_continuation
-from .design import Design, Layout
+from .design import Design
 from .draws import Draw, compile_draw
 from .factors import MAX_RECORDS, Grid, expand, too_many
 from .faults import Faults
-from .model import DrawSpec, ProtocolSpec, StageSpec
+from .layout import Layout
+from .model import CountSpec, DrawSpec, ProtocolSpec, StageSpec
 from .origin import Imported, Origin, Reused, Runs
 from .rules import compile_rules, stage_defaults
 from .seeds import Seed, compile_seed
 from .sources import Source, compile_sources
 from .stage import Ref, Stage
 from .stage_checks import (
+    check_analysis,
     check_claims,
     check_command,
     check_draw,
@@ -59,6 +63,7 @@ def build_stage(
     selected = _selected_parameters(spec, earlier)
     check_origin(spec, command, faults)
     check_command(protocol, spec, command, selected, faults)
+    check_analysis(protocol, spec, selected, faults)
     check_claims(spec, command, faults)
     check_own_names(protocol, spec, selected, faults)
     draws = _draws(protocol, spec, reused or continued, read, faults)
@@ -71,6 +76,10 @@ def build_stage(
         return None
     if reused and not rehearsal_levels:
         check_reuse(grid, reused, faults)
+        check_same_arrangements(spec, grid, reused, faults)
+    check_arrangements(spec, grid, command, faults)
+    if not rehearsal_levels:
+        check_numbers(spec, grid, faults)
 
     parameters = protocol.parameters | spec.parameters
     seeds = _seeds(spec, _on_first_of_pools(grid, undrawn), parameters, read, faults)
@@ -81,8 +90,10 @@ def build_stage(
     stage = Stage(
         ref=ref,
         spec=spec,
-        design=replace(_design(spec, grid), draws=draws, undrawn=tuple(draw.factor for draw in undrawn)),
-        layout=Layout(grid.axes),
+        design=replace(
+            _design(protocol, spec, grid, read), draws=draws, undrawn=tuple(draw.factor for draw in undrawn)
+        ),
+        layout=Layout(grid.axes, unit=spec.unit),
         origin=_origin(protocol, spec, command, sources, reused),
         after=after_of(spec, ref.protocol),
         earlier=earlier,
@@ -93,6 +104,7 @@ def build_stage(
         schema=_schema(spec.record_schema or protocol.record_schema, read, faults),
         scope=scope,
         continued=continued,
+        analysis=_runs(protocol, spec, spec.analysis.run) if spec.analysis else None,
     )
     if continued and not rehearsal_levels:
         check_continuation(protocol, stage, continued, faults)
@@ -148,7 +160,7 @@ def _levels_of_draws(
 def _on_first_of_pools(grid: Grid, undrawn: Sequence[Draw]) -> Grid:
     """Puts levels that could be drawn in place of stand-ins, since a seed formula need be valid only in the pool."""
     examples = {draw.factor: Axis(draw.factor, draw.pool[: draw.size]) for draw in undrawn}
-    return Grid(tuple(examples.get(axis.name, axis) for axis in grid.axes))
+    return Grid(tuple(examples.get(axis.name, axis) for axis in grid.axes if not axis.is_open))
 
 
 def _grid(spec: StageSpec, read: Read, given: Mapping[str, Sequence[Level]], faults: Faults) -> Grid | None:
@@ -157,10 +169,14 @@ def _grid(spec: StageSpec, read: Read, given: Mapping[str, Sequence[Level]], fau
     axes = []
     for name, levels in spec.factors.items():
         with faults.at(f"factors.{name}"):
-            if given.get(name):
-                axes.append(Axis(name, given[name]))
-            elif not isinstance(levels, DrawSpec):
-                axes.append(Axis(name, expand(levels, read)))
+            arrangement: Arrangement = "between" if name in spec.between else "crossed"
+            axis = open_axis(name, levels, spec)
+            if axis is not None:
+                axes.append(axis)
+            elif given.get(name):
+                axes.append(Axis(name, given[name], arrangement=arrangement))
+            elif not isinstance(levels, DrawSpec | CountSpec):
+                axes.append(Axis(name, expand(levels, read), arrangement=arrangement))
     check_roles(spec, faults)
     grid = Grid(tuple(axes))
     with faults.at("factors"):
@@ -193,6 +209,35 @@ def _earlier_values(earlier: Mapping[Ref, Stage]) -> dict[str, Node]:
     return nodes
 
 
+def _factor_names(grid: Grid, unit: str) -> dict[str, Node]:
+    """Returns the node of each factor's name. The levels of a nested factor go by unit."""
+    nodes = {}
+    for axis in grid.axes:
+        if axis.arrangement == "nested":
+            axes = [other for other in grid.axes if other.name in (unit, axis.name) or other.arrangement == "between"]
+            nodes[axis.name] = operators.nested_factor(axis.name, tuple(axes))
+        elif not axis.is_open:
+            nodes[axis.name] = operators.factor(axis)
+    return nodes
+
+
+def _refused_names(grid: Grid, earlier: Mapping[Ref, Stage]) -> dict[str, tuple[str, str]]:
+    """Returns the names that rest on levels which are not known at the freeze, each with a message and a remedy."""
+    refused: dict[str, tuple[str, str]] = {}
+    for ref, stage in reversed(list(earlier.items())):
+        for key, rule in stage.rules.reported.items():
+            name = f"{ref.stage}.{key}"
+            refused.pop(name, None)
+            if any(axis.is_open for axis in rule.node.axes):
+                message = f"`{name}` has a value for each of the levels that only its records gave."
+                refused[name] = (message, f"Report a summary of it in {ref}.")
+    for axis in grid.axes:
+        if axis.arrangement == "counted":
+            message = f"The ids of `{axis.name}` are kept only as hashes, so no rule can look at them."
+            refused[axis.name] = (message, "Leave rows out with `where`, or units with `exclude` on a metric.")
+    return refused
+
+
 def _scope(
     protocol: ProtocolSpec,
     spec: StageSpec,
@@ -206,6 +251,7 @@ def _scope(
     if spec.capacity:
         prefixes.add("capacity")
         order = axis_order(grid.names)
+    reads = spec.analysis.reads if spec.analysis else []
     return Scope(
         axes=grid.axes,
         unit=spec.unit,
@@ -213,7 +259,9 @@ def _scope(
         confidence=spec.confidence,
         parameters=protocol.parameters | spec.parameters,
         derived=protocol.derived | spec.derived,
-        names=_earlier_values(earlier) | {axis.name: operators.factor(axis) for axis in grid.axes},
+        names=_earlier_values(earlier) | _factor_names(grid, spec.unit),
+        refused=_refused_names(grid, earlier),
+        analysed=tuple(operators.handed_over(name, grid.axes) for name in reads),
         prefixes=prefixes,
         revision=revision,
         rehearsal=rehearsal,
@@ -221,15 +269,26 @@ def _scope(
     )
 
 
-def _design(spec: StageSpec, grid: Grid) -> Design:
+def _design(protocol: ProtocolSpec, spec: StageSpec, grid: Grid, read: Read) -> Design:
     factors = {axis.name: axis for axis in grid.axes}
     among = spec.select.among if spec.select else []
+    written = spec.factors[spec.unit]
+    count = written if isinstance(written, CountSpec) and spec.records_from is None else None
+    developed: Sequence[Level] = ()
+    if count and spec.untouched and spec.unit in protocol.used:
+        with suppress(RuleError):  # which the loader reports under `used`
+            developed = expand(protocol.used[spec.unit], read)
     return Design(
         factors=grid.axes,
         unit=factors[spec.unit],
         replicates=tuple(spec.replicates),
         candidates=Grid(tuple(factors[name] for name in among)),
         untouched=spec.untouched and spec.records_from is None,
+        required=count.count if count else None,
+        first=count.first if count else None,
+        developed=developed,
+        may_miss=spec.missing.at_most if spec.missing else None,
+        stress=spec.capacity.stress if spec.capacity else None,
     )
 
 
@@ -244,13 +303,17 @@ def _origin(
         return Reused(reused)
     if not command:
         return Imported(sources, spec.retrospective)
+    return replace(_runs(protocol, spec, command), output=spec.output or protocol.output)
+
+
+def _runs(protocol: ProtocolSpec, spec: StageSpec, command: Sequence[str]) -> Runs:
+    """Returns how one of the stage's commands is run."""
     tolerance = protocol.rerun_tolerance if spec.rerun_tolerance is None else spec.rerun_tolerance
     return Runs(
         command=command,
         timeout=spec.timeout or protocol.timeout,
         attempts=spec.attempts or protocol.attempts or DEFAULT_ATTEMPTS,
         rerun_tolerance=tolerance or 0.0,
-        output=spec.output or protocol.output,
     )
 
 

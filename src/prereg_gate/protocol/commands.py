@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from ..language.nodes import RuleError
@@ -12,8 +13,18 @@ from .stage import Stage
 
 def paths_in_run(stage: Stage) -> set[str]:
     """Each word of any run's command, and each part after an `=`, in the normal form of a path."""
+    return paths_in(stage.runner.command, stage)
+
+
+def paths_in_analysis(stage: Stage) -> set[str]:
+    """The same of the stage's own analysis, if it has one."""
+    return paths_in(stage.analysis.command, stage) if stage.analysis else set()
+
+
+def paths_in(words: Sequence[str], stage: Stage) -> set[str]:
+    """The same of any of a stage's commands."""
     paths = set()
-    for word in stage.runner.command:
+    for word in words:
         names = set(places_in(word))
         if not names <= {*stage.design.names, *stage.parameters}:
             continue

@@ -8,9 +8,9 @@ from __future__ import annotations
 from itertools import compress
 
 from ..errors import listed
-from .design import Layout
 from .factors import shared_levels
 from .faults import Faults
+from .layout import Layout
 from .model import ProtocolSpec
 from .stage import Stage
 
@@ -48,9 +48,17 @@ def _check_levels(stage: Stage, old: Stage, faults: Faults) -> None:
         message = f"The records of {old.ref} have the factors {listed(old.design.names, 16)}."
         faults.add("factors", message, f"Keep just these. {_START_AFRESH}")
         return
+    new_axes = {axis.name: axis for axis in stage.layout.axes}
     for axis in old.layout.axes:
         levels = stage.layout.levels[axis.name]
-        if len(shared_levels(axis.levels, levels)) < len(axis):
+        arrangement = new_axes[axis.name].arrangement
+        if arrangement == "nested":  # which takes whatever levels there are
+            continue
+        if axis.is_open or arrangement == "counted":
+            if arrangement != axis.arrangement or len(levels) < len(axis):
+                message = f"A stage that continues {old.ref} drops no units or levels, and this could."
+                faults.add(f"factors.{axis.name}", message, f"Write it as {old.ref} does. {_START_AFRESH}")
+        elif len(shared_levels(axis.levels, levels)) < len(axis):
             remaining = set(shared_levels(axis.levels, levels))
             dropped = listed(level for level in axis.levels if level not in remaining)
             message = f"A stage that continues {old.ref} may add levels, and drops none. This lacks {dropped}."

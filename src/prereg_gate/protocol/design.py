@@ -1,50 +1,18 @@
-"""What a protocol fixes about a stage's data, and how that data is laid out in arrays.
-
-A `Design` says what part each factor plays, and when the records are complete. A `Layout` says where each combination
-of levels stands in an array, and which of those cells are there.
-"""
+"""What a protocol fixes about a stage's data: the part that each factor plays, and when the records are complete."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from ..language.nodes import Axis
-from ..stats.ties import Indices, Truths
+from ..language.nodes import Axis, Level
+from ..stats.ties import Truths
 from .draws import Draw
 from .factors import Grid
-
-
-@dataclass(frozen=True)
-class Layout(Grid):
-    """The axes of a stage's arrays, and which of their cells are present.
-
-    A stage's own layout has the cells that are part of its data. The layout of some records has the cells for which
-    there is a record. A cell that is in the first and not in the second is *missing*, and its values are unknown.
-    """
-
-    present: Truths | None = field(default=None, compare=False)
-    """An array of the layout's shape, or None where every cell is present."""
-
-    @property
-    def mask(self) -> Truths:
-        """Whether each cell is present, as an array of the layout's shape."""
-        return np.ones(self.shape, dtype=bool) if self.present is None else self.present
-
-    @property
-    def count(self) -> int:
-        """The number of cells that are present."""
-        return self.size if self.present is None else int(np.count_nonzero(self.present))
-
-    def with_only(self, groups: Iterable[Indices]) -> Layout:
-        """Returns the same axes, with only the cells at these groups of flat positions present."""
-        present = np.zeros(self.size, dtype=bool)
-        for positions in groups:
-            present[positions] = True
-        return Layout(self.axes, present.reshape(self.shape))
+from .layout import Layout
 
 
 @dataclass(frozen=True)
@@ -64,6 +32,16 @@ class Design:
     """The factors whose levels a witness draws."""
     undrawn: tuple[str, ...] = ()
     """The names of those that still have stand-ins."""
+    required: int | None = None
+    """How many counted units must be left after exclusions. A pilot and a second look take those that there are."""
+    first: str | None = None
+    """The column by which the first counted units are taken, if there are more."""
+    developed: Sequence[Level] = ()
+    """The ids in `used`. Their rows are no records of a stage that counts untouched units."""
+    may_miss: int | None = None
+    """How many units may lack records, if the protocol says."""
+    stress: str | None = None
+    """The factor along which a path runs, in a stage with capacity."""
 
     def draw_of(self, factor: str) -> Draw | None:
         """Returns how a factor's levels are drawn, or None if they are listed."""
@@ -84,9 +62,38 @@ class Design:
         """The combinations of all the other factors."""
         return Grid(tuple(factor for factor in self.factors if factor.name not in self.sampled))
 
-    def missing(self, recorded: Layout) -> Indices:
-        """Returns the flat positions of the records that are still needed. With none, the records are complete.
+    @cached_property
+    def between(self) -> tuple[str, ...]:
+        """The names of the factors of which each unit has one level."""
+        return tuple(factor.name for factor in self.factors if factor.arrangement == "between")
 
-        Every combination of the factors needs a record. This stops a pass on only the runs that went well.
+    @cached_property
+    def nested(self) -> tuple[str, ...]:
+        """The names of the replicates of which each unit has its own levels."""
+        return tuple(factor.name for factor in self.factors if factor.arrangement == "nested")
+
+    @property
+    def is_full_grid(self) -> bool:
+        """Whether the protocol lists every record."""
+        return all(factor.arrangement == "crossed" for factor in self.factors)
+
+    def gaps(self, recorded: Layout) -> Truths:
+        """Returns where a record is still needed. It has size 1 along the nested and the `between` factors.
+
+        Each unit needs a record for every combination of the other factors. This stops a pass on only the runs that
+        went well.
         """
-        return np.flatnonzero(~recorded.mask)
+        free = tuple(place for place, name in enumerate(recorded.names) if name in (*self.between, *self.nested))
+        return np.asarray(~recorded.mask.any(free, keepdims=True))
+
+    def laid_out(self, recorded: Layout) -> Layout:
+        """Returns the layout of some records, which says what leaves with those that are missing.
+
+        That is the whole unit, so that pairs stay pairs. With capacity it is the path.
+        """
+        gaps = self.gaps(recorded)
+        if not gaps.any():
+            return replace(recorded, present=None if recorded.mask.all() else recorded.present, lacking=None)
+        along = [self.stress] if self.stress else [name for name in recorded.names if name != self.unit.name]
+        lacking = gaps.any(tuple(map(recorded.names.index, along)), keepdims=True)
+        return replace(recorded, lacking=np.asarray(lacking))

@@ -58,7 +58,8 @@ def unsound_bootstraps(protocol: Protocol) -> Iterator[Fault]:
 def _keyed_rules(stage: Stage) -> list[tuple[str, Rule]]:
     rules = stage.rules
     keyed = {"fail_only_if": rules.fail_only_if, "select.best": rules.best, "exclude.when": rules.exclude}
-    for table, named in (("checks", rules.checks), ("validity", rules.validity), ("reported", rules.reported)):
+    tables = {"checks": rules.checks, "validity": rules.validity, "reported": rules.reported}
+    for table, named in (tables | {"outcomes": rules.named_outcomes}).items():
         keyed.update({f"{table}.{name}": rule for name, rule in named.items()})
     return [(key, rule) for key, rule in keyed.items() if rule]
 

@@ -193,8 +193,13 @@ class Grid:
 
     @cached_property
     def finders(self) -> dict[str, Finder]:
-        """A Finder for each factor, by its name."""
-        return {axis.name: Finder(axis.levels) for axis in self.axes}
+        """A Finder for each factor, by its name. That of an open factor finds nothing."""
+        return {axis.name: Finder(self.listed.get(axis.name, ())) for axis in self.axes}
+
+    @cached_property
+    def listed(self) -> dict[str, Sequence[Level]]:
+        """The levels of each factor that is not open."""
+        return {axis.name: axis.levels for axis in self.axes if not axis.is_open}
 
     def __iter__(self) -> Iterator[dict[str, Level]]:
         return (dict(zip(self.names, levels, strict=True)) for levels in product(*self.levels.values()))

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from ..errors import listed
 from ..language.nodes import Level
 from .factors import as_number, shared_levels
+from .ids import hashed, is_hashed
 from .stage import Stage
 
 
@@ -27,7 +28,9 @@ class SeenUnits:
     @classmethod
     def of_stage(cls, stage: Stage) -> SeenUnits:
         """Returns all that opening a stage touches."""
-        levels = {name: levels for name, levels in stage.layout.levels.items() if name not in stage.design.undrawn}
+        levels = {
+            name: levels for name, levels in stage.layout.known_levels.items() if name not in stage.design.undrawn
+        }
         return cls(stage.design.unit.name, levels, stage.all_seeds)
 
 
@@ -39,7 +42,7 @@ def shared_units(stage: Stage, seen: SeenUnits, related: bool = False) -> str | 
     if stage.design.unit.name in stage.design.undrawn:
         return None
     for name, seen_levels in _seen_by_factor(stage, seen, related):
-        levels = shared_levels(_as_numbers(stage.layout.levels[name]), _as_numbers(seen_levels))
+        levels = _shared(stage.layout.known_levels.get(name, ()), seen_levels)
         if levels:
             return f"{name} {listed(levels)}"
 
@@ -47,7 +50,7 @@ def shared_units(stage: Stage, seen: SeenUnits, related: bool = False) -> str | 
     seeds: Collection[Level] = stage.unit_seeds.intersection(seen.seeds) if stage.unit_seeds else ()
     if related and bool(stage.unit_seeds) != bool(seen.seeds):
         # Only one side has formulas. On the other, the levels themselves are the seeds.
-        own_seeds = sorted(stage.unit_seeds) or stage.design.unit.levels
+        own_seeds = sorted(stage.unit_seeds) or stage.layout.known_levels.get(stage.design.unit.name, ())
         seen_seeds = sorted(seen.seeds) or seen.levels.get(seen.unit) or seen.levels.get(stage.design.unit.name, ())
         seeds = set(shared_levels(own_seeds, seen_seeds))
     if seeds:
@@ -80,12 +83,20 @@ def _seen_by_factor(stage: Stage, seen: SeenUnits, related: bool) -> Iterator[tu
             yield unit, levels
     if not related or seen.unit not in seen.levels:
         return
-    for name in stage.layout.levels:
+    for name in stage.layout.known_levels:
         if name in stage.design.undrawn and name != unit:
             continue
         # Stops renaming the unit, and stops handing its role to another factor while its levels stay.
         if name == unit or name.casefold() == seen.unit.casefold():
             yield name, seen.levels[seen.unit]
+
+
+def _shared(ours: Sequence[Level], theirs: Sequence[Level]) -> Sequence[Level]:
+    """Returns those of our levels that they have too. Either side may have only the hashes of counted units."""
+    if ours and theirs and (is_hashed(ours[0]) or is_hashed(theirs[0])):
+        their_hashes = set(map(hashed, theirs))
+        return [level for level in ours if hashed(level) in their_hashes]
+    return shared_levels(_as_numbers(ours), _as_numbers(theirs))
 
 
 def _as_numbers(levels: Sequence[Level]) -> Sequence[Level]:

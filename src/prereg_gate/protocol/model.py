@@ -30,15 +30,27 @@ class DrawSpec(Model):
     pool: Levels | None = Field(None, alias="from", description='From which. The default is "0..999999".')
 
 
+class CountSpec(Model):
+    """Units whose ids are not known yet."""
+
+    count: Count = Field(description="How many are judged, after exclusions.")
+    first: Text | None = Field(None, description="If there are more, the column by which the first are taken.")
+
+
 def _kind_of_factor(written: object) -> str:
     """Says how a factor is meant, so that a slip is reported only against that form."""
     if isinstance(written, DrawSpec) or (isinstance(written, dict) and ("draw" in written or "from" in written)):
         return "drawn levels"
+    if isinstance(written, CountSpec) or (isinstance(written, dict) and ("count" in written or "first" in written)):
+        return "counted levels"
     return "listed levels"
 
 
 Factor = Annotated[
-    Annotated[Levels, Tag("listed levels")] | Annotated[DrawSpec, Tag("drawn levels")], Discriminator(_kind_of_factor)
+    Annotated[Levels, Tag("listed levels")]
+    | Annotated[DrawSpec, Tag("drawn levels")]
+    | Annotated[CountSpec, Tag("counted levels")],
+    Discriminator(_kind_of_factor),
 ]
 
 
@@ -62,6 +74,19 @@ class Exclude(Model):
 
     when: Text = Field(description="Each unit with a record for which this holds is dropped.")
     at_most: int = Field(ge=0, description="With more units dropped than this, the stage is inconclusive.")
+
+
+class Missing(Model):
+    """How many units may lack records."""
+
+    at_most: int = Field(ge=0, description="They are left out. With more than this, the stage is inconclusive.")
+
+
+class AnalysisSpec(Model):
+    """A script of the user's own, whose output the rules read as `analysis.<key>`."""
+
+    run: Command = Field(description="It is bound, and `check` runs it once. No shell is used.")
+    reads: list[Text] = Field(min_length=1, description="The metrics that each of its rows has, besides the factors.")
 
 
 class Select(Model):
@@ -161,6 +186,7 @@ class StageSpec(Shared, Reading):
     factors: dict[str, Factor] = Field(min_length=1, max_length=16, description="One record for each combination.")
     unit: Text = Field(description="The factor that is the unit of uncertainty.")
     replicates: list[Text] = Field([], description="Factors that are averaged within each unit.")
+    between: list[Text] = Field([], description="Factors of which each unit has one level.")
     confidence: float = Field(0.95, gt=0.5, lt=1, description="Of every bound, one-sided.")
     alpha: float | None = Field(
         None, gt=0, le=1, description="The chance of a false pass that a check may add up to. Default: 1 - confidence."
@@ -176,7 +202,10 @@ class StageSpec(Shared, Reading):
     validity: dict[str, Text] = Field({}, description="Preconditions. If one does not hold, the stage is inconclusive.")
     reported: dict[str, Text] = Field({}, description="Computed and shown, never decisive.")
     fail_only_if: Text | None = Field(None, description="A stage that does not pass fails only if this holds.")
+    outcomes: dict[str, Text] = Field({}, description="Names for what is found. The first that holds is shown.")
     exclude: Exclude | None = None
+    missing: Missing | None = None
+    analysis: AnalysisSpec | None = None
     select: Select | None = None
     capacity: CapacitySpec | None = None
     milestone: Milestone | None = None

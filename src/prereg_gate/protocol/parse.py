@@ -25,6 +25,8 @@ _TABLES: dict[str, type[Model]] = {
     "stages.*": model.StageSpec,
     "stages.*.milestone": model.Milestone,
     "stages.*.exclude": model.Exclude,
+    "stages.*.missing": model.Missing,
+    "stages.*.analysis": model.AnalysisSpec,
     "stages.*.select": model.Select,
     "stages.*.records.*": model.SourceSpec,
     "stages.*.lookup.*": model.LookupSpec,
@@ -197,7 +199,7 @@ def _fault(key: Key, errors: Sequence[Any]) -> Fault:
 def _known_keys(table: Key) -> list[str]:
     """Returns the keys that a table may have. Any table that `_TABLES` does not list is a file of levels."""
     if len(table) == 4 and table[2] == "factors":
-        return ["file", "draw", "from"]
+        return ["file", "count", "first", "draw", "from"]
     table_model: type[Model] = model.LevelsFile
     for pattern, candidate in _TABLES.items():
         parts = pattern.split(".") if pattern else []

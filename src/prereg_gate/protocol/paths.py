@@ -103,6 +103,8 @@ class LevelText:
 
     def _level_regex(self, factor: str, undeclared: str) -> str:
         """Returns what a factor matches: a number if it has no text levels, or else one of those or `undeclared`."""
+        if factor not in self.grid.listed:
+            return f"{self.ANY_LEVEL}?"  # as short as can be, so that `{person}_*` ends at the first `_`
         levels = self._text_levels(factor)
         if not levels:
             return f"{NUMBER}|(?i:true|false)" if are_truths(self.grid.levels[factor]) else NUMBER

@@ -11,7 +11,7 @@ from ..errors import listed
 from ..language.alpha import risk_of
 from ..language.compiler import compile_rule
 from ..language.defaults import with_default
-from ..language.details import Bound, Given
+from ..language.details import Bound, Given, Nested, Output
 from ..language.functions import FUNCTIONS
 from ..language.needs import Need, needs_of
 from ..language.nodes import Node, RuleError, as_kind, walk
@@ -48,6 +48,10 @@ class Rules:
     exclude: Rule | None
     best: Rule | None
     capacity: Capacity | None
+    named_outcomes: dict[str, Rule]
+    """Names for what is found. They decide nothing."""
+    analysed: tuple[Node, ...]
+    """The metrics that the stage's own analysis reads."""
     defaults: Revision
     """The protocol's revision, with the stage's own `defaults` in it."""
 
@@ -73,17 +77,48 @@ class Rules:
         preconditions = [rule.node for rule in (*self.validity.values(), self.exclude) if rule]
         return self.outcome + preconditions
 
+    @property
+    def written(self) -> list[Rule]:
+        """The rules that are asked of the units that are left."""
+        tables = (self.checks, self.validity, self.reported, self.named_outcomes)
+        return [*(rule for table in tables for rule in table.values()), *filter(None, (self.fail_only_if, self.best))]
+
     @cached_property
     def roots(self) -> list[Node]:
         """All that is evaluated."""
-        reported = [rule.node for rule in self.reported.values()]
+        shown = [rule.node for rule in (*self.reported.values(), *self.named_outcomes.values())]
         tables = list(self.capacity.nodes.values()) if self.capacity else []
-        return self.decisive + reported + tables
+        return [*self.decisive, *shown, *tables, *self.analysed]
 
     @cached_property
     def needs(self) -> dict[str, Need]:
         """How the rules use each metric."""
         return needs_of(self.roots)
+
+    @cached_property
+    def outputs(self) -> dict[str, Need]:
+        """How the rules use each value of the analysis, by its key."""
+        needs: dict[str, Need] = {}
+        for node in walk(self.roots):
+            if isinstance(node.detail, Output):
+                need = needs.setdefault(node.detail.key, Need())
+                need.number |= node.kind != "cell"
+                need.truth |= node.kind == "truth"
+        return needs
+
+    @property
+    def needs_analysis(self) -> bool:
+        """Whether a pass rests on the stage's own analysis."""
+        return any(isinstance(node.detail, Output) for node in walk(self.needed_to_pass))
+
+    @cached_property
+    def nested_factors(self) -> dict[str, bool]:
+        """The nested factors that some rule names, each with whether one takes its levels for numbers."""
+        as_numbers: dict[str, bool] = {}
+        for node in walk(self.roots):
+            if isinstance(node.detail, Nested):
+                as_numbers[node.detail.name] = as_numbers.get(node.detail.name, False) or node.kind != "cell"
+        return as_numbers
 
     @cached_property
     def given(self) -> dict[str, Node]:
@@ -136,6 +171,11 @@ def _check(node: Node) -> Node:
     return _one_value(_decisive(as_kind(node, "truth")))
 
 
+def _named_outcome(node: Node) -> Node:
+    """Lets `true` through, which names all that the outcomes before it do not."""
+    return node if node.constant is True else _one_value(as_kind(node, "truth"))
+
+
 def _score(node: Node) -> Node:
     return _one_value(_decisive(as_kind(node, "number")))
 
@@ -148,6 +188,8 @@ def _exclusion(node: Node, scope: Scope) -> Node:
     node = scope.fitted(_decisive(as_kind(node, "truth")), scope.axes)
     if scope.unit not in node.names:
         raise RuleError("`when` is asked of each record or unit.", "Leave out the summary.")
+    if any(isinstance(part.detail, Output) for part in walk([node])):
+        raise RuleError("The analysis is run after the exclusions, so it cannot choose them.", "Use a metric.")
     return node
 
 
@@ -232,6 +274,8 @@ def compile_rules(spec: StageSpec, scope: Scope, faults: Faults) -> Rules:
         best=compiler.rule("select.best", best, _score, own),
         exclude=compiler.rule("exclude.when", when, lambda node: _exclusion(node, scope), whole),
         capacity=capacity,
+        named_outcomes=compiler.table("outcomes", spec.outcomes, _named_outcome, own),
+        analysed=scope.analysed,
         defaults=scope.revision,
     )
     _refuse_text_as_number(rules, faults)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,9 +12,11 @@ from ..errors import Fault, ProtocolError, UnknownNameError, listed, suggestion
 from ..language.nodes import Level
 from ..language.revisions import Revision
 from ..language.scope import Scope
-from .design import Design, Layout
+from .design import Design
 from .factors import Grid
+from .ids import digest
 from .keys import PublicKey
+from .layout import Layout
 from .model import ProtocolSpec, StageSpec
 from .origin import Imported, Origin, Reused, Runs
 from .rules import Rules
@@ -60,11 +63,34 @@ class Stage:
     """What the names in its rules mean."""
     continued: Stage | None = None
     """The stage whose levels, records and attempts it takes over."""
+    analysis: Runs | None = None
+    """How the user's own analysis is run, if the stage has one."""
 
     @property
     def name(self) -> str:
         """The stage's name within its protocol."""
         return self.ref.stage
+
+    def on(self, layout: Layout) -> Stage:
+        """Returns the stage with the layout that its records give. Its rules need not be compiled again."""
+        return self if layout is self.layout else replace(self, layout=layout)
+
+    def stored_name(self, path: str) -> str:
+        """Returns how evidence names one of the user's files. The path of a counted unit's file may hold its id."""
+        if not self.design.unit.is_open:
+            return path
+        for source in self.maker.sources:
+            template = source.template
+            is_fixed = any(not lookup.is_beside and lookup.path == path for lookup in source.lookups)
+            if template and template.depth and not source.known and not is_fixed and source.covers(path):
+                return posixpath.join(template.base, digest(path))
+        return path
+
+    def as_pilot(self) -> Stage:
+        """Returns the stage for development data, which has as many counted units as it has."""
+        if self.design.required is None:
+            return self
+        return replace(self, design=replace(self.design, required=None, developed=()))
 
     @cached_property
     def plan(self) -> Grid:

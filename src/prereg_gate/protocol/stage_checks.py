@@ -43,12 +43,32 @@ def check_command(
         faults.add("run", "This cannot be a command.", 'Write it as in ["{python}", "runners/run.py"].')
 
 
-def _check_places(key: str, words: Sequence[str], names: Sequence[str], faults: Faults) -> None:
+def check_analysis(protocol: ProtocolSpec, spec: StageSpec, selected: Mapping[str, Ref], faults: Faults) -> None:
+    """Checks the command of a stage's own analysis, which sees all levels at once, and what it reads."""
+    if spec.analysis is None:
+        return
+    names = [*protocol.parameters, *spec.parameters, *selected, "python", "input", "output"]
+    _check_places("analysis.run", spec.analysis.run, names, faults, allowed="a parameter")
+    if not spec.analysis.run[0] or any("\0" in word for word in spec.analysis.run):
+        faults.add("analysis.run", "This cannot be a command.", 'Write it as in ["Rscript", "analysis/model.R"].')
+    for name in spec.analysis.reads:
+        if name in (*spec.factors, *spec.derived, *protocol.derived):
+            remedy = "Each row has its factors already. List only metrics of the records."
+            faults.add("analysis.reads", f"`{name}` is a factor or a derived name.", remedy)
+
+
+def _check_places(
+    key: str,
+    words: Sequence[str],
+    names: Sequence[str],
+    faults: Faults,
+    allowed: str = "a factor, a parameter or a named seed",
+) -> None:
     for word in words:
         for name in places_in(word):
             if name not in names:
                 remedy = f"{suggestion(name, names)}Write `{{{{{name}}}}}` for the braces themselves."
-                faults.add(key, f"`{{{name}}}` is not a factor, a parameter or a named seed.", remedy)
+                faults.add(key, f"`{{{name}}}` is not {allowed}.", remedy)
 
 
 def check_claims(spec: StageSpec, command: Sequence[str] | None, faults: Faults) -> None:
@@ -103,10 +123,11 @@ def check_identifier(name: str, key: str, faults: Faults) -> None:
 
 
 def check_roles(spec: StageSpec, faults: Faults) -> None:
-    """Checks that the unit, the replicates and the candidates are factors, and that none is two of these."""
+    """Checks that the names of the unit and of the other roles are factors, and that none has two roles."""
     names_by_key = {
         "unit": [spec.unit],
         "replicates": spec.replicates,
+        "between": spec.between,
         "select.among": spec.select.among if spec.select else [],
     }
     have_role = set()
@@ -116,7 +137,8 @@ def check_roles(spec: StageSpec, faults: Faults) -> None:
                 near = suggestion(name, spec.factors)
                 faults.add(key, f"`{name}` is not a factor.", f"{near}The factors are {listed(spec.factors)}.")
             elif name in have_role:
-                faults.add(key, f"`{name}` has a role already.", "A factor is the unit, a replicate or a candidate.")
+                remedy = "A factor is the unit, a replicate, a `between` factor or a candidate."
+                faults.add(key, f"`{name}` has a role already.", remedy)
             have_role.add(name)
 
 

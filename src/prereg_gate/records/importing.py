@@ -11,15 +11,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from ..errors import UnreadableRecordError
+from ..errors import InvalidError, UnreadableRecordError
 from ..language.needs import Need, needs_of
 from ..language.nodes import Axis, Level
 from ..protocol.factors import Grid, as_number, has_only_numbers, identity
+from ..protocol.ids import hashed
 from ..protocol.paths import Pattern
 from ..protocol.sources import Source
 from ..protocol.stage import Stage
@@ -46,9 +48,7 @@ def import_records(stage: Stage, sources: SourceFiles, others: Sequence[Grid]) -
         cells, indices = _path_levels(stage, files)
         is_foreign = row_checks.belong_to_others(len(files), cells.__getitem__, indices, others)
         readers.append(_read(stage, source, compress(files, (~is_foreign).tolist()), stage.rules.needs, schema))
-    records = StageArrays(stage, [_checked_group(reader, others) for reader in readers])
-    row_checks.refuse_duplicates(records)
-    return records
+    return _checked(StageArrays(stage, [_checked_group(reader, others) for reader in readers]))
 
 
 def import_known_records(stage: Stage, files_of: Callable[[Source], Sequence[File]]) -> StageArrays:
@@ -60,25 +60,20 @@ def import_rows(stage: Stage, rows: Sequence[Any], others: Sequence[Grid]) -> St
     """Takes rows in memory for a verdict. A reading option applies where the rows have not been through it already."""
     reader = SourceReader(stage, source_for_rows(stage, rows), stage.rules.needs, _schema_of(stage))
     reader.add("rows", {}, as_file_rows(rows, reader.wanted))
-    records = StageArrays(stage, [_checked_group(reader, others)])
-    row_checks.refuse_duplicates(records)
-    return records
+    return _checked(StageArrays(stage, [_checked_group(reader, others)]))
 
 
 def pick_records(stage: Stage, sources: SourceFiles) -> StageArrays:
     """Reads the stage's records from pilot files, which may hold any other levels."""
-    records = find_records(stage, sources)
-    row_checks.refuse_duplicates(records)
-    return records
+    return _checked(find_records(stage, sources))
 
 
 def pick_rows(stage: Stage, rows: Sequence[Any]) -> StageArrays:
     """Takes the stage's records from a rehearsal's rows, which have been through the reading options and the schema."""
+    stage = replace(stage, design=replace(stage.design, first=None))
     reader = SourceReader(stage, Source(), stage.rules.needs)
     reader.add("rows", {}, as_file_rows(rows, reader.wanted))
-    records = StageArrays(stage, [_group(reader, _levels(reader).planned())])
-    row_checks.refuse_duplicates(records)
-    return records
+    return _checked(StageArrays(stage, [_group(reader, _levels(reader).planned())]))
 
 
 def find_records(stage: Stage, sources: SourceFiles) -> StageArrays:
@@ -96,6 +91,16 @@ def holds_records(stage: Stage, source: Source, file: File) -> bool:
     if not _files_on_planned_levels(stage, [file]):
         return False
     return bool(_levels(_read(stage, source, [file], None)).are_planned().any())
+
+
+def ids_in(stage: Stage, source: Source, file: File) -> set[str]:
+    """Returns the hashes of the counted units of which a file has rows. If it cannot be read, its path may say."""
+    unit = stage.design.unit.name
+    try:
+        found = _levels(_read(stage, source, [file], None)).planned().found[unit]
+    except InvalidError:
+        return {hashed(file.levels[unit])} if unit in file.levels else set()
+    return {hashed(found.levels[index]) for index in np.unique(found.indices).tolist()}
 
 
 def has_column(stage: Stage, source: Source, file: File, factor: str) -> bool:
@@ -122,7 +127,7 @@ def is_illegible(stage: Stage, source: Source, file: File) -> bool:
         if any(map(sheet.gap, np.flatnonzero(could_be_planned).tolist())):
             return True
     cells = coded(sheet.cells(unit)).distinct
-    if has_only_numbers(stage.layout.levels[unit]):
+    if unit in stage.layout.listed and has_only_numbers(stage.layout.levels[unit]):
         return all(number_in(plain(cell)) is None for cell in cells)
     return all(cell is ABSENT for cell in cells)
 
@@ -140,7 +145,7 @@ def looked_up_outcomes(stage: Stage, source: Source, file: LookupFile) -> list[s
 
 def levels_in(stage: Stage, sources: SourceFiles) -> dict[str, list[Level]]:
     """Returns the levels that pilot files hold of the unit and the replicates, which need not be the stage's."""
-    levels: dict[str, list[Level]] = {name: [] for name in stage.design.sampled}
+    levels: dict[str, list[Level]] = {name: [] for name in stage.design.sampled if name in stage.layout.listed}
     for source, files in sources:
         rows = _levels(_read(stage, source, files, stage.rules.needs))
         rows = rows.only(rows.are_planned(stage.design.arms.names), OTHER_LEVELS)
@@ -174,7 +179,7 @@ def _read(
 
 
 def _levels(reader: SourceReader) -> RowLevels:
-    return find_levels(reader.sheet(), reader.stage.layout)
+    return find_levels(reader.sheet(), reader.stage)
 
 
 def _find(stage: Stage, sources: SourceFiles, needs: Mapping[str, Need], schema: Schema | None) -> StageArrays:
@@ -193,7 +198,8 @@ def _path_levels(stage: Stage, files: Sequence[File]) -> tuple[dict[str, Cells],
     """Returns the levels that the paths of one source's files spell, and their indices among the stage's."""
     cells: dict[str, Cells] = {}
     for name in files[0].levels if files else ():
-        cells[name] = [file.levels[name] for file in files]
+        if name in stage.layout.listed:
+            cells[name] = [file.levels[name] for file in files]
     return cells, {name: to_indices(column, stage.layout.finders[name]) for name, column in cells.items()}
 
 
@@ -203,6 +209,14 @@ def _files_on_planned_levels(stage: Stage, files: Sequence[File]) -> list[File]:
     for indices in _path_levels(stage, files)[1].values():
         is_planned &= indices >= 0
     return list(compress(files, is_planned.tolist()))
+
+
+def _checked(records: StageArrays) -> StageArrays:
+    """Returns the records, once it is sure that they can be judged together."""
+    row_checks.refuse_duplicates(records)
+    row_checks.refuse_unit_in_two_groups(records)
+    row_checks.refuse_unusable_nesting(records)
+    return records
 
 
 def _checked_group(reader: SourceReader, others: Sequence[Grid]) -> RecordGroup:
@@ -221,4 +235,4 @@ def _group(reader: SourceReader, planned: RowLevels) -> RecordGroup:
     """Holds rows that have the stage's levels against its schema, and places them in its layout."""
     if reader.schema:
         row_checks.refuse_against_schema(reader.stage, planned.sheet, reader.schema)
-    return place(planned, reader.stage.layout, reader.needs or {})
+    return place(planned, reader.stage, reader.needs or {})

@@ -120,13 +120,15 @@ class SourceReader:
             names += lookup.on
         if source.take and source.take.column and self.needs is not None:
             names.append(source.take.column)
-        in_no_column = {*source.file_factors, *source.spread_factors, source.numbered}
+        if self.stage.design.first and self.needs is not None:
+            names.append(self.stage.design.first)
+        in_no_column = {*source.file_factors, *source.spread_factors, source.numbered, *self.stage.design.nested}
         needed = [source.column_of(name) for name in names if name not in in_no_column]
         needed += map(source.metric_column, required_metrics)
 
         # The row checks hold a row against its file's levels and against an earlier selection, if it names them.
         of_interest = [*map(source.metric_column, needs), *self._checked_columns, *self.stage.selected]
-        of_interest += map(source.column_of, (*source.file_factors, *source.spread_factors))
+        of_interest += map(source.column_of, (*source.file_factors, *source.spread_factors, *self.stage.design.nested))
         patterns = {pattern.text: pattern for pattern in source.patterns.values()}
         columns = [name for name in dict.fromkeys([*needed, *of_interest]) if name not in patterns]
         required = [name for name in columns if name in needed and name not in elsewhere]
@@ -134,7 +136,7 @@ class SourceReader:
             required=required,
             optional=[name for name in columns if name not in required],
             patterns=list(patterns.values()),
-            factors={source.column_of(name): find for name, find in self.stage.layout.finders.items()},
+            factors={source.column_of(name): self.stage.layout.finders[name] for name in self.stage.layout.listed},
             numeric={source.metric_column(name) for name, need in needs.items() if need.number},
             schema_names=self.schema.names if self.schema else None,
         )

@@ -12,7 +12,9 @@ from typing import Any
 import numpy as np
 
 from ..errors import DuplicateRecordError, GateError, SurplusRecordError, UnreadableRecordError, listed, suggestion
-from ..protocol.factors import Grid, label
+from ..language.pairing import pairings
+from ..language.values import arrange
+from ..protocol.factors import Finder, Grid, label
 from ..protocol.stage import Stage
 from ..stats.ties import Indices, Truths
 from .cells import NOT_UTF8, as_json_value, key_of, plain, to_indices
@@ -40,7 +42,7 @@ def belong_to_others(
     """
     declared = np.zeros(size, dtype=bool)
     for other in others:
-        shared = [name for name in indices if name in other.names]
+        shared = [name for name in indices if name in other.listed]
         fits = np.zeros(size, dtype=bool)
         for name in shared:
             fits |= indices[name] < 0
@@ -90,6 +92,9 @@ def _undeclared(stage: Stage, sheet: Sheet, row: int, factor: str) -> GateError:
         return UnreadableRecordError(place, f"`{column}` is {repr(cell)[:60]}, which is not one level", remedy)
     if NOT_UTF8 in str(cell):
         return UnreadableRecordError(place, f"`{column}` is not UTF-8 text", "Save the file as UTF-8.")
+    if factor not in stage.layout.listed:
+        remedy = f"Fill it in. A draft can pass over such rows with `where = 'finite({factor})'`."
+        return UnreadableRecordError(place, f"`{column}` is {repr(cell)[:60]}, which names no {factor}", remedy)
     return SurplusRecordError(
         f"{place}: no stage declares a record with {factor} = {repr(cell)[:60]}. "
         f"{stage.ref} has {listed(stage.layout.levels[factor])}.",
@@ -106,11 +111,12 @@ def refuse_mislabelled(stage: Stage, planned: RowLevels) -> None:
         is_named = ~are_empty(cells)
         if not is_named.any():
             continue
-        by_row = to_indices(cells, stage.layout.finders[name])
+        find = Finder(planned.found[name].levels) if name in planned.found else stage.layout.finders[name]
+        by_row = to_indices(cells, find)
         differing = np.flatnonzero(is_named & (by_row != planned.indices[name]))
         pairs = groups_of([planned.indices[name], numbered_by(cells, key_of)], sheet.size)[differing]
         for row in sorted(differing[np.unique(pairs, return_index=True)[1]].tolist()):
-            level = stage.layout.levels[name][planned.indices[name][row]]
+            level = find.levels[planned.indices[name][row]]
             if by_row[row] >= 0 or _contradicts(plain(cells[row]), level, name == stage.design.unit.name):
                 raise UnreadableRecordError(
                     sheet.place(row),
@@ -169,9 +175,49 @@ def refuse_duplicates(records: StageArrays) -> None:
         for index in np.flatnonzero(group.positions == repeated)[:2].tolist():
             places.append(group.place(index))
             values.append([key_of(group.column(name)[index]) for name in records.needs])
-    message = f"There are two records for {label(records.stage.layout[repeated])}: {places[0]} and {places[1]}."
+    message = f"There are two records for {label(records.grid[repeated])}: {places[0]} and {places[1]}."
     is_copy = values[0] == values[1] and any(value is not None for value in values[0])
     raise DuplicateRecordError(message, f"{_COPY if is_copy else _SECOND_TRY} {_STEPS} {_OTHER_FILE}")
+
+
+def refuse_unit_in_two_groups(records: StageArrays) -> None:
+    """Refuses a unit that has records at two levels of a `between` factor. This stops it from counting as two."""
+    layout = records.recorded
+    for name in records.stage.design.between:
+        others = [other for other in layout.names if other not in (layout.unit, name)]
+        by_unit = arrange(layout.mask[None], layout.names, [layout.unit, name, *others])[0]
+        is_at = by_unit.any(tuple(range(2, by_unit.ndim)))
+        twice = np.flatnonzero(is_at.sum(-1) > 1).tolist()
+        if twice:
+            levels = [layout.levels[name][index] for index in np.flatnonzero(is_at[twice[0]]).tolist()]
+            raise DuplicateRecordError(
+                f"{layout.unit} {layout.units[twice[0]]} has records with {name} = {listed(levels)}, and `between` "
+                "says that each has one.",
+                f"Correct the `{name}` that is wrong. If ids start again in each group, give each unit its own.",
+            )
+
+
+def refuse_unusable_nesting(records: StageArrays) -> None:
+    """Refuses nested levels that are not what a rule takes them for. This stops pairs from resting on row order."""
+    stage = records.stage
+    place = listed(records.sources, 3) or "rows"
+    for name in stage.design.nested:
+        if stage.rules.nested_factors.get(name):
+            texts = [level for levels in records.grid.labels[name] for level in levels if isinstance(level, str)]
+            if texts:
+                problem = f"`{name}` is {texts[0][:60]!r}, and a rule needs a number there"
+                raise UnreadableRecordError(place, problem, "Write a plain number.")
+        if any(len(group.positions) and group.found[name].is_numbered for group in records.groups):
+            _refuse_pairing(stage, name, place)
+
+
+def _refuse_pairing(stage: Stage, name: str, place: str) -> None:
+    from ..protocol.row_order import unpairable  # late, because most stages have no nested factor
+
+    spread = {factor for source in stage.sources for factor in source.spread_factors}
+    others = [factor for factor in stage.design.arms.names if factor not in (*stage.design.between, *spread)]
+    for pairing in pairings(stage.rules.roots, name, others):
+        raise UnreadableRecordError(place, *unpairable(pairing.text, name, stage.design.unit.name))
 
 
 def refuse_other_candidate(records: StageArrays, selected: Mapping[str, Any]) -> None:

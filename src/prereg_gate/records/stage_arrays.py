@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import MissingRecordsError, UnreadableRecordError, listed, suggestion
+from ..errors import MissingRecordsError, UnreadableRecordError, counted, listed, suggestion
 from ..language.needs import Need
 from ..language.values import Value
-from ..protocol.design import Layout
 from ..protocol.factors import label
+from ..protocol.ids import hashed
+from ..protocol.layout import Layout
 from ..protocol.stage import Stage
-from ..stats.ties import Indices
+from ..stats.ties import Indices, Truths
 from .cells import CellError, to_value
 from .column import ABSENT, Cells, are_absent
 from .filtering import as_written
 from .objects import Columns
+from .open_levels import Found, Placed, layout_of
 from .sheet import Tally
 
 _MISSING_SHOWN = 5
@@ -40,6 +42,10 @@ class RecordGroup(NamedTuple):
     """Says why a record may lack cells, as where a lookup has no row for it."""
     key: Callable[[str], str] = str
     """Returns the name that the files have for a metric."""
+    found: Mapping[str, Found] = {}
+    """The levels of each open factor. Until `StageArrays` has them all, `positions` is at the first stand-in."""
+    order: Cells | None = None
+    """The column by which the first counted units are taken."""
 
     @classmethod
     def of(cls, metrics: Mapping[int, Mapping[str, Any]], place: Callable[[int], str]) -> RecordGroup:
@@ -57,6 +63,12 @@ class StageArrays:
         self.stage = stage
         self.groups = groups
         self.needs = stage.rules.needs if needs is None else needs
+        self.grid = stage.layout
+        """The axes of the arrays, with the levels that the records give an open factor."""
+        if len(stage.layout.listed) < len(stage.layout.axes):
+            placed = [Placed(group.positions, group.found, group.order, group.place) for group in groups]
+            self.grid, positions = layout_of(stage, placed)
+            self.groups = [group._replace(positions=own) for group, own in zip(groups, positions, strict=False)]
 
     @classmethod
     def of_runs(
@@ -87,8 +99,20 @@ class StageArrays:
 
     @cached_property
     def recorded(self) -> Layout:
-        """The stage's layout, with only those cells present that have a record."""
-        return self.stage.layout.with_only(group.positions for group in self.groups)
+        """The axes, with only those cells present that have a record."""
+        return self.grid.with_only(group.positions for group in self.groups)
+
+    @cached_property
+    def laid_out(self) -> Stage:
+        """The stage, with the layout that is judged.
+
+        Unless the design lets it be absent, the cell of a missing record is present and unknown. This stops a run that
+        always fails from being passed over.
+        """
+        design = self.stage.design
+        if design.is_full_grid and (design.may_miss is None or self.is_complete):
+            return self.stage
+        return self.stage.on(design.laid_out(self.recorded))
 
     @property
     def has_duplicates(self) -> bool:
@@ -98,30 +122,19 @@ class StageArrays:
     @property
     def is_complete(self) -> bool:
         """Whether every record that the design needs is there."""
-        return len(self.stage.design.missing(self.recorded)) == 0
+        return self.recorded.count > 0 and not self.stage.design.gaps(self.recorded).any()
 
     def require_complete(self, remedy: str) -> None:
         """Raises MissingRecordsError, with the first few that are missing, unless the records are complete."""
-        layout = self.stage.layout
-        missing = self.stage.design.missing(self.recorded)
-        if len(missing) == 0:
-            return
-        shown = "; ".join(label(layout[int(position)]) for position in missing[:_MISSING_SHOWN])
-        ending = "; ..." if len(missing) > _MISSING_SHOWN else "."
-        raise MissingRecordsError(
-            f"{self.stage.ref} has {self.recorded.count:,} of its {layout.count:,} records. Missing: {shown}{ending}",
-            remedy,
-        )
+        if not self.is_complete:
+            raise missing_records(self.stage, self.recorded, self.stage.design.gaps(self.recorded), remedy)
 
     def columns(self) -> dict[str, Value]:
-        """Returns each needed metric in the stage's layout, as a batch of one.
-
-        The cell of a missing record is unknown, not absent. This stops a run that always fails from being passed over.
-        """
+        """Returns each needed metric along the axes of `grid`, as a batch of one."""
         return {name: self._column(name, need) for name, need in self.needs.items()}
 
     def _column(self, name: str, need: Need) -> Value:
-        layout = self.stage.layout
+        layout = self.grid
         numbers = np.full(layout.size, np.nan)
         texts = None if need.number else np.full(layout.size, None)
         written_as_truth = False
@@ -160,22 +173,50 @@ class StageArrays:
         """Lets a record lack a metric that the rules ask only of other levels."""
         filled = list(cells)
         for index, cell in enumerate(filled):
-            if cell is ABSENT and not need.applies(self.stage.layout[int(positions[index])]):
+            if cell is ABSENT and not need.applies(self.grid[int(positions[index])]):
                 filled[index] = None
         return filled
 
-    def contradicts(self, stored_values: Mapping[str, Value]) -> bool:
-        """Whether the records that are here give other values than the stored ones, or stand twice."""
-        recorded = self.recorded.mask[None]
+    def contradicts(self, judged: Layout, stored_values: Mapping[str, Value], beyond: Collection[str] = ()) -> bool:
+        """Whether the records that are here give other values than the stored ones, stand twice, or were not judged.
+
+        `beyond` has the hashes of the counted units that came after the planned number.
+        """
+        recorded = self.recorded.mask.ravel()
+        if not recorded.any():
+            return False
+        positions = judged.positions_of(self.recorded) if judged is not self.grid else np.flatnonzero(recorded)
+        cells = np.flatnonzero(recorded)
+        # Stops dropping a unit or a trial that turned out badly, where no list would show the gap.
+        unjudged = np.unravel_index(cells[positions < 0], self.grid.shape)[self.grid.names.index(self.grid.unit)]
+        if any(hashed(self.grid.units[unit]) not in beyond for unit in np.unique(unjudged).tolist()):
+            return True
         for name, column in self.columns().items():
-            current = column.map(lambda array: array[recorded])
-            stored = stored_values[name].map(lambda array: array[recorded])
+            current = column.map(lambda array: array.ravel()[cells[positions >= 0]])
+            stored = stored_values[name].map(lambda array: array.ravel()[positions[positions >= 0]])
             if not np.array_equal(current.data, stored.data, equal_nan=True):
                 return True
             # The spelling of a number does not matter.
             if current.text is not None and ((current.text != stored.text) & np.isnan(current.data)).any():
                 return True
         return self.has_duplicates
+
+
+def missing_records(stage: Stage, recorded: Layout, gaps: Truths, remedy: str) -> MissingRecordsError:
+    """Returns the error that names the first few of some gaps, as `Design.gaps` gives them."""
+    design = stage.design
+    summary = f"{stage.ref} has {recorded.count:,} of its {recorded.size:,} records."
+    if not design.is_full_grid:
+        lacking = counted(int(recorded.by_unit(gaps).sum()), "unit")
+        summary = f"{stage.ref} lacks records of {lacking}." if recorded.count else f"{stage.ref} has no records."
+    places = np.argwhere(gaps)
+    shown = []
+    for place in places[:_MISSING_SHOWN].tolist():
+        levels = recorded.levels_at(recorded.axes, place)
+        shown.append(label({name: levels[name] for name in levels if name not in (*design.between, *design.nested)}))
+    ending = "; ..." if len(places) > _MISSING_SHOWN else "."
+    message = f"{summary} Missing: {'; '.join(shown)}{ending}" if shown else summary
+    return MissingRecordsError(message, remedy)
 
 
 def shape_hint(key: str, row: Mapping[str, Any], name: str, is_factor: bool = False) -> str:
@@ -203,6 +244,7 @@ def narrowed(columns: Mapping[str, Value], maker: Stage, stage: Stage) -> dict[s
     for axis in stage.layout.axes:
         axis_order.append(1 + maker.layout.names.index(axis.name))
         find = maker.layout.finders[axis.name]
-        indices.append([find(level) for level in axis.levels])
+        all_levels = range(len(maker.layout.levels[axis.name]))
+        indices.append(list(all_levels if axis.is_open else map(find, axis.levels)))
     cells = np.ix_(*indices)
     return {name: value.map(lambda array: array.transpose(axis_order)[cells]) for name, value in columns.items()}

@@ -163,7 +163,7 @@ class _Search:
             if gate is None:
                 return True
             hashes = hashes_of([file]).items()
-            return all(sha in (gate.sources.get(path), gate.raw_hashes.get(path)) for path, sha in hashes)
+            return all(sha in self.stage.judged_hashes(path) for path, sha in hashes)
 
         judged: dict[str, File] = {}
         others = []
@@ -193,8 +193,8 @@ class _Search:
 
     def _is_own(self, levels: Mapping[str, str]) -> bool:
         """Whether a path spells no level that the stage lacks."""
-        finders = self.stage.stage.layout.finders
-        return all(finders[name](level) >= 0 for name, level in levels.items())
+        layout = self.stage.stage.layout
+        return all(layout.finders[name](level) >= 0 for name, level in levels.items() if name in layout.listed)
 
     def _read(self, contents: Iterable[_Committed], uncommitted: Mapping[str, bytes | None] = {}) -> list[ResultFile]:
         own = []

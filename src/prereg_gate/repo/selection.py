@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Protocol as Interface
 
 from ..errors import Fault
-from ..protocol.commands import paths_in_run
+from ..protocol.commands import paths_in
 from ..protocol.paths import Pattern, clean
 from ..protocol.stage import Protocol, Stage
 from .sources import paths_of
@@ -86,7 +86,10 @@ def select(study: Study, protocol: Protocol) -> Selection:
     selection.preserved |= _listed_files(study, protocol, "preserve", preserve, selection.faults)
     selection.patterns += map(clean, [*(spec.bind or []), *spec.preserve])
     for stage in protocol.stages.values():
-        _add_runner(study, protocol, stage, selection)
+        if stage.runs:
+            _add_command(study, protocol, stage, "run", stage.runs.command, selection)
+        if stage.analysis:
+            _add_command(study, protocol, stage, "analysis.run", stage.analysis.command, selection)
         _add_known_sources(study, stage, selection)
     selection.patterns = list(dict.fromkeys(selection.patterns))
     return selection
@@ -102,11 +105,11 @@ def _listed_files(study: Study, protocol: Protocol, key: str, patterns: list[str
     return paths
 
 
-def _add_runner(study: Study, protocol: Protocol, stage: Stage, selection: Selection) -> None:
+def _add_command(
+    study: Study, protocol: Protocol, stage: Stage, name: str, words: Sequence[str], selection: Selection
+) -> None:
     """Binds the files that `run` names and, with no `bind`, their folders: a script imports what lies beside it."""
-    if not stage.runs:
-        return
-    named = files_named_in_run(study, stage)
+    named = _files_named_in(words, study, stage)
     selection.named |= named - selection.bound
     selection.bound |= named
     if not protocol.spec.bind:
@@ -114,8 +117,8 @@ def _add_runner(study: Study, protocol: Protocol, stage: Stage, selection: Selec
             selection.patterns.append(folder)
             selection.beside.update(files_matching(study, protocol, folder))
 
-    key = f"stages.{stage.name}.run"
-    scripts = [word for word in stage.runs.command if _LOOKS_LIKE_A_SCRIPT.fullmatch(word)]
+    key = f"stages.{stage.name}.{name}"
+    scripts = [word for word in words if _LOOKS_LIKE_A_SCRIPT.fullmatch(word)]
     missing = [script for script in scripts if not (study.root / script).exists()]
     if missing:
         remedy = "Write it, or correct its path, which starts at the study's folder."
@@ -126,10 +129,10 @@ def _add_runner(study: Study, protocol: Protocol, stage: Stage, selection: Selec
         selection.faults.append(Fault(key, "This command names no file, so no code would be bound.", remedy))
 
 
-def files_named_in_run(study: Study, stage: Stage) -> set[str]:
-    """The files that any run's command names, as a word or after an `=`."""
+def _files_named_in(words: Sequence[str], study: Study, stage: Stage) -> set[str]:
+    """The files that one of a stage's commands names, as a word or after an `=`."""
     paths = set()
-    for path in paths_in_run(stage):
+    for path in paths_in(words, stage):
         with suppress(OutsideError):  # a program of the system's
             if study.is_file(path):
                 paths.add(path)
@@ -138,7 +141,7 @@ def files_named_in_run(study: Study, stage: Stage) -> set[str]:
 
 def hashes_of_run_files(tree: WorkTree, protocol: Protocol) -> dict[str, str]:
     """As much of a draft's bindings as is needed to know which experiments its stages belong to."""
-    named = [files_named_in_run(tree, stage) for stage in protocol.stages.values() if stage.runs]
+    named = [_files_named_in(stage.runs.command, tree, stage) for stage in protocol.stages.values() if stage.runs]
     paths: set[str] = set().union(*named)
     if not all(named):
         selection = select(tree, protocol)

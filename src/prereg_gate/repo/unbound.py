@@ -85,9 +85,7 @@ def _differing(frozen: Mapping[str, str], now: Mapping[str, str]) -> set[str]:
 def _is_result(evidence: StudyEvidence, protocol: str, path: str, is_new: bool) -> bool:
     readers = [stage for stage in evidence.stages.values() if any(each.covers(path) for each in stage.stage.sources)]
     # Stops: excusing an edit by having another protocol call the file a source.
-    return any(
-        is_new or stage.ref.protocol == protocol or (stage.gate and path in stage.gate.sources) for stage in readers
-    )
+    return any(is_new or stage.ref.protocol == protocol or stage.judged_hashes(path) for stage in readers)
 
 
 def _code_among(paths: Collection[str]) -> list[str]:

@@ -1,12 +1,14 @@
 """Scales, and the few SVG shapes that the plots need.
 
-Only numbers go into a drawing. Its colours are CSS variables, so it follows the page's light or dark theme.
+Only numbers and escaped captions go into a drawing. Its colours are CSS variables, so it follows the page's light or
+dark theme.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from html import escape
 from typing import Literal
 
 Colour = Literal["ink", "dim", "line", "accent", "bad", "bad-wash"]
@@ -110,6 +112,10 @@ class Canvas:
         for y, label in scale.ticks(most_steps):
             self.line([(across.start, y), (across.end, y)], "line", 0.5)
             self._label((across.start - 5, y + 3.5), label, "end")
+
+    def caption(self, place: Point, text: str) -> None:
+        """Writes a line of text, from its left end."""
+        self._label(place, escape(text), "start")
 
     def _polygon(self, corners: Sequence[Point], colour: Colour) -> None:
         self.elements.append(f'<path d="{_path(corners)}Z" style="fill:var(--{colour})"/>')

@@ -11,12 +11,13 @@ from .document import HTML_ONLY, TEXT_MEDIA, Block, Column, Line, Plot, PlotKey,
 from .text import DIGITS, digits_to_distinguish, number
 
 if TYPE_CHECKING:
-    from ..engine.result import Outcome
+    from ..engine.result import Group, Outcome
     from ..protocol.rules import Rule
     from .plots import Strip
 
 MOST_FAILING_POINTS = 5
 MOST_PLOTS = 100
+_CAPTION_LENGTH = 36
 
 
 def outcome_table(
@@ -54,6 +55,7 @@ def _row(name: str, outcome: Outcome, plot: Plot | None, has_alpha: bool) -> Row
     notes: list[Line] = []
     if outcome.unknown:
         notes.append(message(f"because {outcome.unknown}"))
+    notes.extend(f"{group.label}: n = {group.n:,}, mean {number(group.mean)}" for group in outcome.groups)
     notes.extend(failing_points(outcome))
     numbers = [observed, demand, margin]
     if has_alpha:
@@ -103,7 +105,7 @@ def _plot(outcome: Outcome, rule: Rule) -> Plot | None:
 
 def strip(outcome: Outcome, rule: Node) -> Strip | None:
     """Returns the numbers of an outcome's plot, or None if it compares no numbers."""
-    from .plots import Strip
+    from .plots import GroupRow, Strip
 
     observed = outcome.observed
     threshold = outcome.threshold
@@ -114,7 +116,14 @@ def strip(outcome: Outcome, rule: Node) -> Strip | None:
     if outcome.unit_means and _has_one_threshold(rule):
         unit_means = [mean for mean in outcome.unit_means.values() if mean is not None]
     estimates = (bound.estimate for bound in outcome.statistics if bound.confidence and bound.value == observed)
-    return Strip(outcome.passed, observed, outcome.operator, threshold, next(estimates, None), unit_means)
+    groups = [GroupRow(_caption(group), group.mean, group.values) for group in outcome.groups]
+    return Strip(outcome.passed, observed, outcome.operator, threshold, next(estimates, None), unit_means, groups)
+
+
+def _caption(group: Group) -> str:
+    """Names a group in what fits a plot's width, without any character that cannot be shown."""
+    name = "".join(filter(str.isprintable, group.label))
+    return f"{name if len(name) <= _CAPTION_LENGTH else name[:_CAPTION_LENGTH] + '...'} (n = {group.n:,})"
 
 
 def _has_one_threshold(rule: Node) -> bool:

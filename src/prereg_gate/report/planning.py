@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..errors import Fault, counted, listed
 from ..protocol.factors import label
+from .designs import open_parts
 from .document import Block, Column, Line, Paragraph, Row, Section, Span, Table, message
 from .verdict import row_summary
 
 if TYPE_CHECKING:
     from ..engine.power import Power
     from ..engine.result import RowCounts
-    from ..protocol.stage import Protocol, Ref
+    from ..protocol.stage import Protocol, Ref, Stage
 
 _CERTAIN = 0.9995
 """From here up, a chance would be shown as 100.0%."""
@@ -27,7 +29,7 @@ def validation(
     for protocol in protocols:
         details: list[Line] = []
         for name, stage in protocol.stages.items():
-            records = counted(stage.plan.size, "record")
+            records = _records(stage)
             units = counted(len(stage.design.unit), "unit")
             checks = counted(len(stage.rules.checks), "check")
             details.append(f"{name}: {records}, {units}, {checks}")
@@ -37,6 +39,19 @@ def validation(
             if protocol_id == protocol.id:
                 details.append([Span("warning: ", "warn"), str(fault)])
         yield Paragraph([f"{protocol.path} ", Span("is valid", "good")], details)
+
+
+def _records(stage: Stage) -> str:
+    """Says how many records a stage needs."""
+    fewest = math.prod(len(axis) for axis in stage.plan.axes if axis.arrangement in ("crossed", "counted"))
+    may_be_more = stage.design.nested or (stage.design.unit.is_open and stage.spec.exclude)
+    return f"{'at least ' if may_be_more else ''}{counted(fewest, 'record')}"
+
+
+def design_in_words(stage: Stage) -> Iterator[Block]:
+    """Says what a list of a stage's records cannot show."""
+    for _, text in open_parts(stage):
+        yield Paragraph(message(text))
 
 
 def run_list(runs: Sequence[Mapping[str, Any]]) -> Iterator[Block]:

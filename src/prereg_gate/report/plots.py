@@ -11,6 +11,16 @@ from .canvas import Canvas, Point, Scale
 
 MOST_DOTS = 60
 _HISTOGRAM_BINS = 40
+_STRIP_HEIGHT = 49
+_GROUP_HEIGHT = 34
+
+
+class GroupRow(NamedTuple):
+    """One independent sample, which is drawn on the same scale as the others."""
+
+    caption: str
+    mean: float | None
+    unit_means: Sequence[float]
 
 
 class Strip(NamedTuple):
@@ -23,6 +33,8 @@ class Strip(NamedTuple):
     estimate: float | None
     """Given where the observed value is a bound on it."""
     unit_means: Sequence[float]
+    groups: Sequence[GroupRow] = ()
+    """They are drawn under the comparison, on a scale of their own."""
 
 
 class Margins(NamedTuple):
@@ -53,7 +65,7 @@ def svg(subject: Strip | Margins | Ratio) -> str:
 
 
 def _strip(strip: Strip) -> Canvas:
-    canvas = Canvas(288, 49)
+    canvas = Canvas(288, _STRIP_HEIGHT + (len(strip.groups) * _GROUP_HEIGHT + 18 if strip.groups else 0))
     axis_y = 33
     values = [strip.observed, strip.threshold, *strip.unit_means]
     if strip.estimate is not None:
@@ -68,21 +80,45 @@ def _strip(strip: Strip) -> Canvas:
     canvas.x_axis(scale, axis_y, most_steps=5)
     canvas.line([(threshold_x, 0), (threshold_x, axis_y)], "bad", 1.5)
 
-    unit_xs = sorted(map(scale.place, strip.unit_means))
-    if len(unit_xs) > MOST_DOTS:
-        canvas.line(_histogram(unit_xs, base_y=18, height=16), "accent", 1.2)
-    elif unit_xs:
-        # Three heights keep equal values apart.
-        centres = [(x, 13 - 3.5 * (index % 3)) for index, x in enumerate(unit_xs)]
-        canvas.dots(centres, 3, "accent", opacity=0.7)
+    _units(canvas, scale, strip.unit_means, top=0)
 
-    y = 25 if unit_xs else 17
+    y = 25 if strip.unit_means else 17
     observed = (scale.place(strip.observed), y)
     if strip.estimate is not None:
         x = scale.place(strip.estimate)
         canvas.line([observed, (x, y), (x, y - 3.5), (x, y + 3.5)], "ink", 1.5)
     canvas.diamond(observed, 5.3, "ink" if strip.passed else "bad")
+    if strip.groups:
+        _groups(canvas, strip.groups)
     return canvas
+
+
+def _units(canvas: Canvas, scale: Scale, unit_means: Sequence[float], top: float) -> None:
+    """Draws a dot for each unit, or a histogram of many."""
+    xs = sorted(map(scale.place, unit_means))
+    if len(xs) > MOST_DOTS:
+        canvas.line(_histogram(xs, base_y=top + 18, height=16), "accent", 1.2)
+    elif xs:
+        # Three heights keep equal values apart.
+        centres = [(x, top + 13 - 3.5 * (index % 3)) for index, x in enumerate(xs)]
+        canvas.dots(centres, 3, "accent", opacity=0.7)
+
+
+def _groups(canvas: Canvas, groups: Sequence[GroupRow]) -> None:
+    """Draws each group's units, with a bar at their mean."""
+    values = [group.mean for group in groups if group.mean is not None]
+    for group in groups:
+        values.extend(group.unit_means)
+    scale = Scale(values or [0.0], 12, 276)
+    top = _STRIP_HEIGHT
+    for group in groups:
+        canvas.caption((scale.start, top + 12), group.caption)
+        _units(canvas, scale, group.unit_means, top + 14)
+        if group.mean is not None:
+            x = scale.place(group.mean)
+            canvas.line([(x, top + 15), (x, top + 32)], "ink", 1.5)
+        top += _GROUP_HEIGHT
+    canvas.x_axis(scale, top + 2, most_steps=5)
 
 
 def _histogram(sorted_xs: Sequence[float], base_y: float, height: float) -> list[Point]:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from ..errors import counted, listed
 from ..language.nodes import Level, walk
+from .designs import open_parts
 from .document import Block, Column, Fields, Line, Paragraph, Row, Section, Table, code, message
 from .witness import draw_in_words
 from .words import Words, name, names
@@ -85,6 +86,7 @@ def _stage(protocol: Protocol, stage: Stage) -> Iterator[Block]:
     validity_title = "Validity: unless all of these hold, the stage is inconclusive"
     yield from _rule_section(validity_title, _rule_rows(rules.validity, words))
     yield from _rule_section("Checks", _rule_rows(rules.checks, words))
+    yield from _rule_section("Outcomes: the first that holds is named", _rule_rows(rules.named_outcomes, words))
     yield from _rule_section("Reported, and not decisive", _rule_rows(rules.reported, words))
 
 
@@ -92,9 +94,14 @@ def _design(stage: Stage) -> Iterator[Field]:
     design = stage.design
     if stage.after:
         yield "Opens after", message(f"A pass of {names(map(str, stage.after))}.")
-    known = {axis.name: axis.levels for axis in stage.plan.axes if axis.name not in design.undrawn}
+    known = {axis.name: axis.levels for axis in stage.plan.axes if axis.name not in design.undrawn and not axis.is_open}
     factors = "; ".join(filter(None, [*(f"{name(factor)} as drawn" for factor in design.undrawn), _factors(known)]))
-    yield "Design", message(f"{counted(stage.plan.size, 'record')}, one for each combination of: {factors}.")
+    if design.is_full_grid:
+        yield "Design", message(f"{counted(stage.plan.size, 'record')}, one for each combination of: {factors}.")
+    elif factors:
+        yield "Design", message(f"The listed factors are: {factors}.")
+    for heading, text in open_parts(stage):
+        yield heading, message(text)
     for draw in design.draws:
         yield "Drawn by the witness", message(f"{name(draw.factor)}: {draw_in_words(draw)}.")
     units = f"{counted(len(design.unit), 'level')} of {name(design.unit.name)}"
@@ -119,6 +126,10 @@ def _origin(stage: Stage) -> Iterator[Field]:
     for source in stage.sources:
         if source.template:
             yield "Records", message(_source(source, source.template.text))
+    if stage.analysis and stage.spec.analysis:
+        script = shlex.join(stage.analysis.command).replace("'{python}'", "{python}")
+        given = f" is run once, on {names(stage.spec.analysis.reads)} of the units that are left."
+        yield "Analysis", message(f"{name(script)}{given} It has {counted(stage.analysis.attempts, 'attempt')}.")
     if stage.spec.retrospective:
         yield "Retrospective", "The records may be older than the rules."
 

@@ -41,6 +41,8 @@ _METHOD_NAMES = {
     "welch": "Welch",
     "clopper-pearson": "Clopper-Pearson",
     "tango": "Tango",
+    "newcombe": "Newcombe",
+    "welch and newcombe": "Welch or, on true or false, Newcombe",
     "wilson": "Wilson",
     "two-way": "two-way Satterthwaite",
     "bootstrap": "percentile bootstrap",
@@ -127,6 +129,9 @@ def decision(result: Result, rules: Rules | None = None) -> Iterator[Block]:
     # With none left out, the headline's number of records says it all.
     if result.rows and result.rows.left_out:
         yield Paragraph(message(row_summary(result.rows)))
+    for count in result.masks:
+        cause = "left out" if count.reason == "mask" else "found no partner for"
+        yield Paragraph([code(count.expression), f" {cause} {count.left_out:,} of {counted(count.cells, 'cell')}."])
 
 
 def row_summary(rows: RowCounts) -> str:
@@ -201,6 +206,8 @@ def _method(statistic: Statistic) -> str:
     sides = "two-sided" if statistic.sides == 2 else "one-sided"
     name = _METHOD_NAMES.get(statistic.method, statistic.method)
     units = counted(statistic.n, "unit")
+    if statistic.n_versus is not None:
+        units = f"{statistic.n:,} and {counted(statistic.n_versus, 'unit')}"
     if statistic.confidence is None:
         return f"{sides} {name} over {units}"
     kind = "interval" if statistic.sides == 2 else "bound"

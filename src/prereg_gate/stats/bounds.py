@@ -108,6 +108,18 @@ def wilson_lower(hits: Floats, n: Indices, level: float) -> Floats:
     return np.where(hits == 0, 0.0, bound)
 
 
+def newcombe_lower(hits_a: Floats, n_a: Indices, hits_b: Floats, n_b: Indices, level: float) -> Floats:
+    """Returns the lower bound on a difference of two independent rates, from the score bound of each.
+
+    This is method 10 of Newcombe (1998, Statistics in Medicine 17).
+    """
+    rate_a = hits_a / n_a
+    rate_b = hits_b / n_b
+    lowest_a = wilson_lower(hits_a, n_a, level)
+    highest_b = 1 - wilson_lower(np.asarray(n_b - hits_b, dtype=float), n_b, level)
+    return np.asarray(rate_a - rate_b - np.hypot(rate_a - lowest_a, highest_b - rate_b))
+
+
 def tango_lower(wins: Floats, losses: Floats, n: Indices, level: float) -> Floats:
     """Returns the lower score bound on a difference of two paired rates (Tango 1998, Statistics in Medicine 17).
 

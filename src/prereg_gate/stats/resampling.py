@@ -6,7 +6,7 @@ numpy guarantees the raw stream of PCG64 for a seed, but not what `Generator` ma
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -16,10 +16,10 @@ SEED = 1908
 BATCH = 500_000  # numbers in memory at a time
 
 
-def draws(count: int, n: int, below: int, width: int = 1) -> Iterator[Indices]:
+def draws(count: int, n: int, below: int | Indices, width: int = 1) -> Iterator[Indices]:
     """Yields `count` rows of n whole numbers under `below`, in batches whose size does not change the draws.
 
-    `width` is how many numbers the caller will hold for each one drawn.
+    `below` may differ by column. `width` is how many numbers the caller will hold for each one drawn.
     """
     bits = np.random.PCG64(SEED)
     rows_at_a_time = max(1, BATCH // (n * width))
@@ -27,17 +27,25 @@ def draws(count: int, n: int, below: int, width: int = 1) -> Iterator[Indices]:
         raw = bits.random_raw((min(rows_at_a_time, count - start), n))
         # Scales the top 32 bits to the range by a multiplication and a shift (Lemire 2019), with no rejection step.
         raw >>= np.uint64(32)
-        raw *= np.uint64(below)
+        raw *= np.asarray(below, dtype=np.uint64)
         raw >>= np.uint64(32)
         yield raw.view(np.int64)
 
 
-def jackknife(count: int, n: int, width: int = 1) -> Iterator[Indices]:
-    """Yields rows of the whole numbers under n, each without one of them, in batches as `draws` does.
+def with_replacement(count: int, sizes: Sequence[int], width: int = 1) -> Iterator[Indices]:
+    """Yields rows of units that are drawn within groups of these sizes, which stand one after the other."""
+    starts = np.repeat(np.cumsum(sizes) - sizes, sizes)
+    for drawn in draws(count, sum(sizes), np.repeat(sizes, sizes), width):
+        yield drawn + starts if len(sizes) > 1 else drawn
+
+
+def jackknife(count: int, sizes: Sequence[int], width: int = 1) -> Iterator[Indices]:
+    """Yields rows of all n units of some groups, each without one of them, in batches as `draws` does.
 
     There are at most `count` rows, so that the work grows with n and not with its square. Beyond that, each row leaves
     out an evenly spaced group (Efron and Narasimhan 2020, Journal of Computational and Graphical Statistics 29).
     """
+    n = sum(sizes)
     groups = min(count, n)
     group_size = n // groups
     positions = np.arange(n)

@@ -146,9 +146,8 @@ def p_value(x: Floats, scale: Floats, test: OneSampleTest, side: str, if_all_zer
     return p.reshape(x.shape[:-1])
 
 
-def least_p_value(n: int, test: OneSampleTest, side: str) -> float:
-    """Returns a p-value that no sample of n values goes below."""
-    tail = test.least_tail(n)
+def least_p_value(tail: float, side: str) -> float:
+    """Returns a p-value that a test never goes below, given the same of its one-sided ones."""
     return min(1.0, 2 * tail) if side == "two" else tail
 
 

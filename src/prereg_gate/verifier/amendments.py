@@ -16,6 +16,7 @@ from ..evidence.stages import StageEvidence
 from ..evidence.store import EvidenceStore, LockedProtocol
 from ..evidence.study import StudyEvidence
 from ..language.nodes import RuleError
+from ..protocol.commands import paths_in_analysis
 from ..protocol.differences import differences, settings_that_bear_on
 from ..protocol.paths import Pattern, clean
 from ..records.stage_arrays import StageArrays
@@ -72,7 +73,12 @@ def _amendment(old: StageEvidence, new: StageEvidence) -> Amendment:
 
     inputs = new.locked.lock.inputs.keys() & _as_paths(list(new_settings.values()))
     for file in file_differences(new.store, old.locked, new.locked):
-        if file.path in inputs or _is_baseline(old, file.path) or _is_baseline(new, file.path):
+        if (
+            file.path in inputs
+            or _is_analysis(old, new, file.path)
+            or _is_baseline(old, file.path)
+            or _is_baseline(new, file.path)
+        ):
             in_rules.append(file.path)
         elif not _stays_in_snapshot(old, new, file):
             in_making.append(file.path)
@@ -88,6 +94,16 @@ def _as_paths(values: list[object]) -> set[str]:
         except RuleError:
             continue
     return paths
+
+
+def _is_analysis(old: StageEvidence, new: StageEvidence, path: str) -> bool:
+    """Stops: changing the model once the data is in, and calling that a mended runner. A script imports its folder."""
+    scripts = paths_in_analysis(old.stage) | paths_in_analysis(new.stage)
+    # Without a runner, any bound code can only be the analysis's.
+    if scripts and not new.stage.runs:
+        return True
+    folders = tuple(f"{posixpath.dirname(script)}/" for script in scripts)
+    return path in scripts or path.startswith(folders)
 
 
 def _is_baseline(stage: StageEvidence, path: str) -> bool:
@@ -138,6 +154,9 @@ def why_not_continuable(evidence: StudyEvidence, stage: StageEvidence) -> str:
 def _other_cause_of_no_verdict(stage: StageEvidence) -> str:
     """Stops: crashing one run on purpose, so that an invalid experiment gets a second chance."""
     result = stage.result
+    if result and stage.analysis_is_used_up:
+        invalid = [f"`{name}`" for name, rule in result.validity.items() if not rule.passed and not rule.unknown]
+        return f"it is inconclusive also by the validity rule {listed(invalid)}" if invalid else ""
     if result is None or not stage.stage.runs or not stage.exhausted or stage.has_all_records:
         return "it is inconclusive, and not through used-up attempts"
     if not stage.runs.records:

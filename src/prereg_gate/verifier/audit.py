@@ -104,7 +104,7 @@ def _verified(state: State) -> list[str]:
     """What was examined, in words."""
     evidence = state.evidence
     derived = [stage for ref, stage in evidence.stages.items() if stage.result and state.is_sound(ref)]
-    records = sum(stage.stage.plan.size for stage in derived)
+    records = sum(stage.result.records for stage in derived if stage.result)
     bound = sum(not kinds.is_evidence(path) for locked in evidence.locked.values() for path in locked.lock.bindings)
     lines = [
         f"{counted(len(derived), 'verdict')}, derived again from {counted(records, 'record')}",
@@ -123,6 +123,8 @@ def _verified(state: State) -> list[str]:
         lines.append(f"all the evidence that {history.since[:12]} held")
 
     for ref, rerun in (state.facts.reruns or {}).items():
+        if rerun.has_analysis and not rerun.differences:
+            lines.append(f"the analysis of {ref}, by running it again")
         if rerun.agreed:
             lines.append(f"{counted(rerun.agreed, 'record')} of {ref}, run again and equal within {rerun.tolerance:g}")
     return lines

@@ -102,6 +102,8 @@ class Rerun(NamedTuple):
     """Why some could not be made."""
     records: Sequence[str] = ()
     """The paths of those that agreed."""
+    has_analysis: bool = False
+    """Whether the stage's own analysis was run again."""
 
 
 @dataclass(frozen=True)

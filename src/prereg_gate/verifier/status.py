@@ -200,7 +200,7 @@ def _run_status(stage: StageEvidence, activity: Activity) -> StageStatus:
         details.append(activity.remark)
 
     is_under_way = activity.queued or activity.running
-    if (recorded >= planned or stage.exhausted) and not is_under_way:
+    if (recorded >= planned or stage.runs_are_over) and not is_under_way:
         word = "complete"
         command = f"gate check {stage.ref}"
     else:

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..base import Model
+from ..engine.analysis import request_for
 from ..engine.result import Disclosure, Result
-from ..errors import NotNowError, listed
+from ..errors import NotNowError, ViolationError, listed
 from ..evidence import kinds
 from ..evidence.formats import encode
-from ..evidence.models import TOOL, Gate, Values
+from ..evidence.layouts import stored_layout
+from ..evidence.models import TOOL, Analysis, Gate, Values
 from ..evidence.stages import StageEvidence
 from ..execution.spool import Spool, has_records
 from ..records.cells import to_cells
@@ -38,8 +41,11 @@ class Judgement(NamedTuple):
     """What the audit will disclose besides, until later work clears it."""
 
 
-def check(workspace: Workspace, text: str) -> Gate:
-    """Judges a stage and records the verdict. If it has one already, verifies that and gives it again."""
+def check(workspace: Workspace, text: str, final: bool = False) -> Gate:
+    """Judges a stage and records the verdict. If it has one already, verifies that and gives it again.
+
+    `final` declares that no more records will be imported.
+    """
     ref = workspace.ref(text)
     reach = Reach(ref.protocol, results_of=lambda stage: stage.ref == ref)
     # To look at a verdict needs no write lock, so it works in a folder that is read-only.
@@ -55,7 +61,7 @@ def check(workspace: Workspace, text: str) -> Gate:
         refuse_obstacles(state.obstacles_to(ref))
         require_turn(state, stage)
         require_idle(workspace, stage)
-        judgement = judge(workspace, state, stage)
+        judgement = judge(workspace, state, stage, final=final)
         record(workspace, stage, judgement)
     for disclosure in judgement.passing:
         warn(f"The audit will disclose `{disclosure.code}`. {disclosure.message}")
@@ -85,34 +91,81 @@ def require_idle(workspace: Workspace, stage: StageEvidence) -> None:
         )
 
 
-def judge(workspace: Workspace, state: State, stage: StageEvidence, leniently: bool = False) -> Judgement:
+def judge(
+    workspace: Workspace, state: State, stage: StageEvidence, leniently: bool = False, final: bool = False
+) -> Judgement:
     """Builds a stage's gate, and has the verifier look at it as the audit later will."""
-    records = _records(workspace, state, stage, leniently)
-    result = stage.derive(records.columns, records.rows)
-    facts = state.facts
+    records = _records(workspace, state, stage, leniently, final)
+    # This comes first also where there is an analysis, so that a refusal costs no attempt.
+    judgement = _judgement(state, stage, records, [])
+    request = None
+    if stage.stage.analysis and not stage.obstacles and not stage.analyses.done:
+        request = request_for(stage.stage.on(records.layout), records.columns, stage.earlier_results)
+    if request is None:
+        return judgement
+    from .analysis import attempt  # late, because it brings all that a run needs
+
+    return _judgement(state, stage, records, attempt(workspace, state, stage, request))
+
+
+def _judgement(state: State, stage: StageEvidence, records: Records, analysis: Sequence[Analysis]) -> Judgement:
+    """`analysis` has the start of an attempt, which is committed already, and its end."""
+    output = analysis[-1].output if analysis else None
+    result = stage.derive(records.columns, records.rows, records.layout, output)
+    models: dict[str, Model] = {kinds.analysis_path(stage.ref, step): step for step in analysis}
+    committed = list(models)[:1]
     if not stage.maker.stage.runs:
-        cells = {name: to_cells(column) for name, column in records.columns.items()}
-        values = Values.model_construct(
-            format=kinds.VALUES.format, code_changed=records.code_changed, rows=records.rows, values=cells
-        )
-        facts = facts.adding({kinds.VALUES.path(*stage.ref): values})
+        models[kinds.VALUES.path(*stage.ref)] = _values(stage, records)
+    facts = state.facts.adding(models) if models else state.facts
 
     gate = _gate(facts, facts.evidence.stages[stage.ref], result, records)
     proposed = verify(facts.adding({stage.gate_path: gate}, {stage.ref: result}))
-    refuse_added_violations(state, proposed)
+    try:
+        refuse_added_violations(state, proposed)
+    except ViolationError as error:
+        raise _naming_ids(error, records) from None
     gate = gate.model_copy(update={"disclosures": proposed.lasting_disclosures_of(stage.ref)})
     passing = [disclosure for disclosure in proposed.disclosures_of(stage.ref) if disclosure not in gate.disclosures]
-    return Judgement(gate, facts.evidence.proposed_files | {stage.gate_path: encode(gate)}, passing)
+    files = {path: data for path, data in facts.evidence.proposed_files.items() if path not in committed}
+    return Judgement(gate, files | {stage.gate_path: encode(gate)}, passing)
 
 
-def _records(workspace: Workspace, state: State, stage: StageEvidence, leniently: bool) -> Records:
+def _values(stage: StageEvidence, records: Records) -> Values:
+    present = records.layout.present
+    cells = {}
+    for name, column in records.columns.items():
+        cells[name] = to_cells(column if present is None else column.map(lambda array: array[0][present]))
+    return Values.model_construct(
+        format=kinds.VALUES.format,
+        code_changed=records.code_changed,
+        rows=records.rows,
+        layout=stored_layout(stage.stage, records.layout),
+        values=cells,
+    )
+
+
+def _naming_ids(error: ViolationError, records: Records) -> ViolationError:
+    """Says in the remedy, which is never stored, whom the hashes in a refusal stand for."""
+    named = [f"{digest} is {unit}" for digest, unit in records.ids.items() if digest in error.message]
+    if not named:
+        return error
+    remedy = (
+        f"Here {listed(named, 20)}. If these are other units under the same ids, give them new ids. If they are the "
+        "same, move their rows aside, replace them, and say so with `gate note`."
+    )
+    return ViolationError(error.code, error.message, remedy)
+
+
+def _records(workspace: Workspace, state: State, stage: StageEvidence, leniently: bool, final: bool) -> Records:
     """The stage's complete records, from wherever they come."""
     maker = stage.maker
     if not maker.stage.runs:
-        return import_anew(workspace, state, stage, leniently) if maker is stage else import_again(workspace, stage)
-    if not maker.exhausted:
+        if maker is stage:
+            return import_anew(workspace, state, stage, leniently, final)
+        return import_again(workspace, stage)
+    if not maker.runs_are_over:
         maker.run_arrays(stage.stage).require_complete(f"Run `gate run {maker.ref}`.")
-    return Records(stage.columns(), {}, [])
+    return Records(stage.columns(), stage.layout, {}, [])
 
 
 def _gate(facts: Facts, stage: StageEvidence, result: Result, records: Records) -> Gate:
@@ -131,6 +184,7 @@ def _gate(facts: Facts, stage: StageEvidence, result: Result, records: Records) 
         related=list({(related.lock, related.stage): related for related, _ in opened_kin(facts, stage)}.values()),
         bindings=stage.bindings | evidence.verdict_hashes,
         evidence=stage.hashes,
+        ids=sorted(records.ids),
         sources=records.sources,
         raw_hashes=records.raw_hashes,
     )

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ..engine.accounting import count_rows
+from ..engine.intake import take_in
 from ..engine.result import RowCounts
 from ..errors import Fault, GateError, InvalidError, NotNowError, listed
 from ..evidence import kinds
@@ -93,11 +94,13 @@ def _read_baselines(workspace: Workspace, stage: Stage) -> None:
     arrays = import_known_records(stage, partial(read_source, workspace.study))
     arrays.columns()
     layout = stage.layout
-    is_known = arrays.recorded.mask
-    covered = is_known.copy()
+    is_new = np.zeros(layout.shape, dtype=bool)
     for source in stage.sources:
         if not source.known:
-            covered |= _cells_at(stage, dict(source.fixed))
+            is_new |= _cells_at(stage, dict(source.fixed))
+    # Where the protocol does not list every record, only `set` says which are known.
+    is_known = arrays.recorded.mask if stage.design.is_full_grid else ~is_new
+    covered = is_known | is_new
     if not covered.all():
         message = f"No known source has {label(layout[int(covered.argmin())])}, and no other can."
         raise InvalidError("records-missing", message, "Plan only the levels that it has.")
@@ -142,8 +145,10 @@ def preview(workspace: Workspace, protocol: Protocol, stage: Stage) -> RowCounts
     for locked in workspace.locks.ever_locked():
         others += [other.layout for other in locked.protocol.stages.values()]
     arrays = import_records(stage, read_sources(workspace.study.following_links(), stage), others)
+    # How many counted units are left depends on the exclusions, which would tell of the values.
+    if stage.design.required is None:
+        return take_in(arrays, {}, final=True, remedy=lambda: "Add them, or correct `records` and the levels.").rows
     arrays.columns()
-    arrays.require_complete("Add them, or correct `records` and the levels.")
     return count_rows(arrays)
 
 

@@ -17,7 +17,7 @@ from ..evidence.stages import StageEvidence
 from ..protocol.faults import Faults
 from ..protocol.rules import compile_rules
 from ..protocol.stage import Stage
-from ..records.cells import to_cells
+from ..records.rows import rows_of as stored_rows
 from ..repo.facts import Reach
 from ..verifier.amendments import amend_command
 from ..verifier.waiting import frozen_stage
@@ -91,11 +91,11 @@ def _reporting(stage: Stage, rules: Sequence[str]) -> Stage:
 def rows_of(stage: StageEvidence) -> list[dict[str, Any]]:
     """One row for each record: its levels, and each metric that the evidence holds. Excluded units are among them."""
     maker = stage.maker
-    rows = _rows_of_runs(maker) if maker.stage.runs else _rows_of_values(stage)
+    rows = _rows_of_runs(maker) if maker.stage.runs else iter(stored_rows(stage.layout, stage.columns()))
     if maker is stage:
         return list(rows)
-    finders = stage.stage.layout.finders
-    return [row for row in rows if all(find(row[name]) >= 0 for name, find in finders.items())]
+    layout = stage.stage.layout
+    return [row for row in rows if all(layout.finders[name](row[name]) >= 0 for name in layout.listed)]
 
 
 def _rows_of_runs(stage: StageEvidence) -> Iterator[dict[str, Any]]:
@@ -112,11 +112,3 @@ def _flattened(metrics: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[s
             yield from _flattened(value, f"{prefix}{name}.")
         else:
             yield prefix + name, value
-
-
-def _rows_of_values(stage: StageEvidence) -> Iterator[dict[str, Any]]:
-    layout = stage.stage.layout
-    columns = {name: to_cells(column) for name, column in stage.columns().items() if name not in layout.names}
-    for position, (levels, is_present) in enumerate(zip(layout, layout.mask.flat, strict=True)):
-        if is_present:
-            yield levels | {name: cells[position] for name, cells in columns.items()}

@@ -23,6 +23,7 @@ from ..protocol.stage import Ref, Stage
 from ..records.files import File, LookupFile
 from ..records.filtering import ruled_out
 from ..records.importing import import_records, levels_in, pick_records, pick_rows
+from ..records.stage_arrays import StageArrays
 from ..repo.facts import Reach
 from ..repo.study import write_whole
 from .workspace import Workspace
@@ -70,7 +71,7 @@ def on_levels(workspace: Workspace, ref: Ref, levels: Mapping[str, Sequence[Leve
     """A stage with other levels in place of its own."""
     planned = workspace.protocol(ref.protocol).stage(ref.stage)
     at = {name: as_the_stage_reads(planned, name, levels[name]) for name in levels}
-    return workspace.protocol(ref.protocol, {ref.stage: at}).stage(ref.stage)
+    return workspace.protocol(ref.protocol, {ref.stage: at}).stage(ref.stage).as_pilot()
 
 
 def as_the_stage_reads(stage: Stage, factor: str, levels: Sequence[Level]) -> Sequence[Level]:
@@ -99,12 +100,15 @@ def last_rehearsal(workspace: Workspace, stage: Stage) -> tuple[Pilot, Ref]:
         rehearsed = _recall(workspace, ref)
         if rehearsed is None or rehearsed.levels.keys() != set(stage.design.names):
             continue
-        pilot = on_levels(workspace, stage.ref, {factor: rehearsed.levels[factor] for factor in stage.design.sampled})
+        sampled = [factor for factor in stage.design.sampled if factor in stage.layout.listed]
+        pilot = on_levels(workspace, stage.ref, {factor: rehearsed.levels[factor] for factor in sampled})
         arrays = pick_rows(pilot, rehearsed.rows)
-        arrays.require_complete(f"Rehearse {stage.ref} again, with all its other levels.")
+        _require_enough(arrays, f"Rehearse {stage.ref} again, with all its other levels.")
         with suppress(InvalidError):  # it lacks a metric that the rules have come to use
-            return Pilot(pilot, arrays.columns()), ref
+            return Pilot(arrays.laid_out, arrays.columns()), ref
     rehearse = f"gate rehearse {stage.ref} --at {stage.design.unit.name}=LEVELS"
+    if not stage.runs:
+        rehearse = f"gate rehearse {stage.ref} --from FILE"
     raise NotNowError(
         "no-pilot",
         f"No rehearsal holds the metrics that the power of {stage.ref} would be estimated from.",
@@ -129,8 +133,15 @@ def from_files(workspace: Workspace, stage: Stage, paths: Sequence[Path], at: Ma
         remedy = "Correct the file, or leave such rows out with `where`. `gate check` would refuse them too."
         raise InvalidError(error.code, error.message, remedy) from None
     columns = arrays.columns()
-    arrays.require_complete("A pilot needs every combination too. `--at` picks the levels that are complete.")
-    return Pilot(stage, columns, count_rows(arrays))
+    _require_enough(arrays, "A pilot needs every combination too. `--at` picks the levels that are complete.")
+    return Pilot(arrays.laid_out, columns, count_rows(arrays))
+
+
+def _require_enough(arrays: StageArrays, remedy: str) -> None:
+    """Where a unit may lack records, or be excluded for it, the rehearsal's result says whether too many do."""
+    design = arrays.stage.design
+    if arrays.recorded.count == 0 or (design.may_miss is None and not design.unit.is_open):
+        arrays.require_complete(remedy)
 
 
 def _files_in(paths: Sequence[Path], sources: Sequence[Source]) -> Iterator[Path]:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from ..engine.assumptions import from_assumptions
 from ..engine.earlier import handed_on
-from ..engine.population import Population, from_pilot
+from ..engine.pilot import from_pilot
+from ..engine.population import Population
 from ..engine.power import Power, unit_counts
 from ..engine.power import power as simulate
-from ..errors import InvalidError, listed
+from ..engine.uneven_pilot import from_uneven_pilot
+from ..errors import InvalidError, counted, listed
 from ..protocol.freshness import SeenUnits, shared_units
 from ..protocol.stage import Stage
 from ..repo.git import NoGitError
@@ -38,9 +41,15 @@ def power(
         basis = f"assuming {listed(assume)}"
     else:
         population, basis = _from_development_data(workspace, stage, files)
-    given = handed_on(stage, pilot.earlier_results(workspace, stage)) if stage.rules.given else {}
-    with progress("Simulating", len(unit_counts(stage))) as advance:
-        return simulate(stage, population, given, basis, simulations, advance)
+    earlier = pilot.earlier_results(workspace, stage) if stage.rules.given or stage.rules.needs_analysis else {}
+    with ExitStack() as stack:
+        analyse = None
+        if stage.rules.needs_analysis:
+            from .analysis import of_simulations  # late, because it brings all that a run needs
+
+            analyse = stack.enter_context(of_simulations(workspace, stage, earlier))
+        advance = stack.enter_context(progress("Simulating", len(unit_counts(stage))))
+        return simulate(stage, population, handed_on(stage, earlier), basis, simulations, advance, analyse)
 
 
 def _from_development_data(workspace: Workspace, stage: Stage, files: Sequence[Path]) -> tuple[Population, str]:
@@ -55,12 +64,15 @@ def _from_development_data(workspace: Workspace, stage: Stage, files: Sequence[P
     else:
         data, rehearsed = pilot.last_rehearsal(workspace, stage)
         source = f"the rehearsal of {rehearsed}"
-    population = from_pilot(stage, data.stage, data.columns)
+    is_even = stage.design.is_full_grid and data.stage.layout.present is None
+    population = (from_pilot if is_even else from_uneven_pilot)(stage, data.stage, data.columns)
     claimed = shared_units(stage, SeenUnits.of_stage(data.stage))
     if claimed and stage.design.untouched:
         population.notes.append(
             f"The pilot has {claimed}, which the stage claims as untouched. "
             "If these are the same units, list them in `used` and plan on others."
         )
-    unit = data.stage.design.unit
-    return population, f"from {source} on {unit.name} {listed(unit.levels)}"
+    layout = data.stage.layout
+    if stage.design.unit.is_open:
+        return population, f"from {source} on {counted(len(layout.units), 'unit')}"
+    return population, f"from {source} on {layout.unit} {listed(layout.units)}"

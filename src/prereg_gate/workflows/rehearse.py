@@ -15,15 +15,15 @@ from ..execution.launcher import Launcher
 from ..execution.pool import run_unrecorded
 from ..execution.snapshots import Snapshots
 from ..language.nodes import Level, RuleError
-from ..language.values import Value
 from ..protocol.factors import expand, identity
 from ..protocol.stage import Ref, Stage
-from ..records.cells import to_cells
+from ..records.rows import rows_of
 from ..records.stage_arrays import StageArrays
 from ..repo.selection import select
 from ..repo.tracked import present_code
 from ..report.progress import progress
 from . import pilot
+from .analysis import rehearsed_output
 from .run import say_where_files_are
 from .touch import touch
 from .workspace import Workspace
@@ -41,7 +41,7 @@ def rehearse(workspace: Workspace, text: str, at: Sequence[str], files: Sequence
     if files:
         stage, columns, rows = pilot.from_files(workspace, planned, files, levels)
         touch(workspace, protocol, stage)
-        metrics = _by_run(stage, columns)
+        remembered = rows_of(stage.layout, columns)
     else:
         _require_something_to_run(planned, levels)
         stage = pilot.on_levels(workspace, ref, levels)
@@ -53,8 +53,10 @@ def rehearse(workspace: Workspace, text: str, at: Sequence[str], files: Sequence
             metrics = _run(workspace, launcher, jobs)
         columns = StageArrays.of_runs(stage, metrics, "run {}".format).columns()
         rows = RowCounts.all_judged(len(metrics))
-    result = with_rows(judge(stage, columns, earlier, {}), stage, rows)
-    pilot.remember(workspace, stage, [{**metrics[run], **stage.plan[run]} for run in metrics], result)
+        remembered = [{**metrics[run], **stage.plan[run]} for run in metrics]
+    output = rehearsed_output(workspace, stage, columns, earlier) if stage.analysis else None
+    result = with_rows(judge(stage, columns, earlier, {}, analysis=output), stage, rows)
+    pilot.remember(workspace, stage, remembered, result)
     return result
 
 
@@ -66,6 +68,9 @@ def parse_levels(stage: Stage, options: Sequence[str]) -> dict[str, Sequence[Lev
         try:
             if name not in stage.design.names:
                 raise RuleError(f"`{name}` is not a factor of {stage.ref}.", suggestion(name, stage.design.names))
+            if name not in stage.layout.listed:
+                remedy = "Give only the files that you mean, or leave rows out with `where`."
+                raise InvalidError("usage", f"--at {option}: the files give the levels of `{name}`.", remedy)
             if name in levels:
                 raise RuleError(f"`{name}` is given twice.", "List all its levels at once.")
             levels[name] = expand(text if ".." in text else [identity(part.strip()) for part in text.split(",")], str)
@@ -91,11 +96,6 @@ def _require_something_to_run(stage: Stage, levels: Mapping[str, Sequence[Level]
 
 def _selected(stage: Stage, earlier: Mapping[Ref, Result]) -> dict[str, Any]:
     return {name: (earlier[ref].selected or {}).get(name) for name, ref in stage.selected.items()}
-
-
-def _by_run(stage: Stage, columns: Mapping[str, Value]) -> Metrics:
-    cells = {name: to_cells(column) for name, column in columns.items()}
-    return {run: {name: cells[name][run] for name in cells} for run in range(stage.plan.size)}
 
 
 def _run(workspace: Workspace, launcher: Launcher, jobs: int | None) -> Metrics:

@@ -27,6 +27,7 @@ from ..repo.facts import Reach
 from ..report.progress import progress, warn
 from ..verifier.state import State
 from ..verifier.waiting import frozen_stage
+from .analysis import unrecorded_output
 from .frozen import code_of
 from .pilot import as_the_stage_reads
 from .rehearse import parse_levels
@@ -53,11 +54,7 @@ def replicate(
     # Stops: an unrecorded look at the units of a stage that is still to be judged.
     refuse_claimed(workspace, state, original.locked.protocol, SeenUnits.of_stage(stage))
 
-    metrics, lost_code = _run(workspace, state, original, stage, jobs)
-    columns = StageArrays.of_runs(stage, metrics, "run {}".format).columns()
-    earlier = {name: evidence.result for name, evidence in original.earlier.items() if evidence.result}
-    result = judge(stage, columns, earlier, original.locked.criticals)
-    result = with_rows(result, stage, RowCounts.all_judged(len(metrics)))
+    result, lost_code = _run(workspace, state, original, stage, jobs)
     disclosures = [*result.disclosures, *_disclosures(state, original, stage, lost_code)]
     return result.model_copy(update={"disclosures": disclosures}), levels
 
@@ -129,8 +126,8 @@ def _has_new_seeds(stage: Stage, touches: Sequence[Touch], limit: int) -> Callab
 
 def _run(
     workspace: Workspace, state: State, original: StageEvidence, stage: Stage, jobs: int | None
-) -> tuple[Mapping[int, Mapping[str, object]], list[str]]:
-    """Returns each run's metrics, and the files that could not be had as they were frozen."""
+) -> tuple[Result, list[str]]:
+    """Returns the result, and the files that could not be had as they were frozen."""
     runs = range(stage.plan.size)
     warn(f"`replicate` will now run this study's own code, with your rights, for {counted(len(runs), 'record')}.")
     code = code_of(workspace, state, original)
@@ -149,7 +146,13 @@ def _run(
                 f"Install what the runner needs. If it takes only some levels, give `--at {stage.design.unit.name}=`."
             )
             raise NotNowError("run-failed", failures[0].describe(launcher, name_log=False), remedy)
-        return metrics, list(snapshots.code_changed())
+        columns = StageArrays.of_runs(stage, metrics, "run {}".format).columns()
+        earlier = original.earlier_results
+        output = None
+        if stage.analysis:
+            output = unrecorded_output(snapshots, stage, columns, earlier, Path(tempfile.mkdtemp(dir=scratch)))
+        result = judge(stage, columns, earlier, original.locked.criticals, analysis=output)
+        return with_rows(result, stage, RowCounts.all_judged(len(metrics))), list(snapshots.code_changed())
 
 
 def _disclosures(state: State, original: StageEvidence, stage: Stage, lost_code: Sequence[str]) -> list[Disclosure]:

@@ -11,18 +11,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..engine.analysis import values_of
 from ..errors import GateError, InvalidError, NotNowError, counted, listed
 from ..evidence.stages import StageEvidence
 from ..execution.launcher import Launcher
 from ..execution.pool import run_unrecorded
 from ..execution.snapshots import Snapshots
+from ..language.values import Value
 from ..protocol.stage import Ref
 from ..records.objects import lookup
 from ..records.stage_arrays import StageArrays, narrowed
 from ..repo.worktree import digest_at
 from ..report.progress import progress, warn
+from ..stats.ties import Truths
 from ..verifier.facts import Rerun
 from ..verifier.state import State
+from .analysis import unrecorded_output
 from .frozen import code_of
 from .workspace import Workspace
 
@@ -63,7 +67,55 @@ def rerun(workspace: Workspace, state: State, count: int | None, basis: Sequence
     with tempfile.TemporaryDirectory(prefix="gate-rerun-", ignore_cleanup_errors=True) as scratch:
         for stage, runs in runs_of.items():
             reruns[stage.ref] = _rerun_stage(workspace, state, stage, runs, Path(scratch))
+        for stage in (stages[ref] for ref in basis or stages):
+            if stage.analyses.done and stage.result:
+                reruns[stage.ref] = _with_analysis(workspace, state, stage, reruns.get(stage.ref), Path(scratch))
     return reruns
+
+
+def _with_analysis(
+    workspace: Workspace, state: State, stage: StageEvidence, of_runs: Rerun | None, scratch: Path
+) -> Rerun:
+    """Runs a stage's own analysis again on the stored records, and adds what came of it."""
+    assert stage.stage.analysis is not None and stage.analyses.done is not None and stage.result is not None
+    declared = stage.stage.analysis.rerun_tolerance
+    rerun = of_runs or Rerun(max(declared, NOISE))
+    warn(f"--rerun will now run the analysis of {stage.ref}, with your rights.")
+    columns = stage.columns()
+    try:
+        with Snapshots(workspace.git, code_of(workspace, state, stage), scratch) as snapshots:
+            require_bound_data(snapshots)
+            logs = Path(tempfile.mkdtemp(dir=scratch))
+            output = unrecorded_output(snapshots, stage.laid_out, columns, stage.earlier_results, logs)
+            lost = snapshots.code_changed() or stage.analyses.done.code_changed
+    except GateError as error:
+        return rerun._replace(obstacle=error.message.rstrip("."))
+    if output is None:
+        return rerun
+
+    recorded = stage.analyses.done.output
+    old = values_of(stage.stage, [recorded])
+    new = values_of(stage.stage, [output])
+    differences = []
+    for key, name in zip(stage.stage.rules.outputs, old, strict=True):
+        if not _agree(old[name], new[name], declared).all():
+            differences.append(f"{name} is {lookup(recorded, key)!r}, and the rerun gave {lookup(output, key)!r}")
+    if differences and lost:  # the cause may be those files, so nobody is accused
+        return rerun._replace(obstacle=f"the analysis differs, and {listed(lost, 4)} was not as frozen")
+    # Stops: nudging the output, within the tolerance, until the stage passes.
+    verdict = stage.derive(columns, analysis=output).verdict
+    if not differences and verdict != stage.result.verdict:
+        return rerun._replace(obstacle=f"the new output gives the verdict {verdict}, and not {stage.result.verdict}")
+    return rerun._replace(differences=[*rerun.differences, *differences], has_analysis=True)
+
+
+def _agree(old: Value, new: Value, declared: float) -> Truths:
+    """Whether each cell is the same, within the declared tolerance."""
+    allowed = max(declared, NOISE) * np.maximum(np.abs(old.data), 1 if declared else 0)
+    agree = (np.abs(old.data - new.data) <= allowed) | (np.isnan(old.data) & np.isnan(new.data))
+    if old.text is not None or new.text is not None:
+        agree &= (old.text == new.text) | ~np.isnan(old.data)
+    return np.asarray(agree)
 
 
 def _rerun_stage(workspace: Workspace, state: State, stage: StageEvidence, runs: list[int], scratch: Path) -> Rerun:
@@ -90,7 +142,7 @@ def _rerun_stage(workspace: Workspace, state: State, stage: StageEvidence, runs:
         metrics.update(new_metrics)
         differences.update(new_differences)
 
-    if not differences and len(metrics) == stage.stage.plan.size:
+    if not differences and len(metrics) == len(stage.runs.records) and stage.runs_are_over:
         obstacle = _other_verdict(stage, readers, metrics)
     tolerance = max(stage.stage.runner.rerun_tolerance, NOISE)
     agreed = [stage.record_path(run) for run in sorted(metrics.keys() - differences.keys())]
@@ -147,11 +199,7 @@ def _differences(maker: StageEvidence, reader: StageEvidence, metrics: Metrics) 
         except InvalidError:
             continue  # the records lack it, so the reader has no verdict that rests on it
         new = StageArrays.of_runs(stage, metrics, "run {}".format, {name: need}).columns()[name].map(np.ravel)
-        allowed = max(declared, NOISE) * np.maximum(np.abs(old.data), 1 if declared else 0)
-        agree = (np.abs(old.data - new.data) <= allowed) | (np.isnan(old.data) & np.isnan(new.data))
-        if old.text is not None:
-            agree &= (old.text == new.text) | ~np.isnan(old.data)
-        for run in np.flatnonzero(~agree).tolist():
+        for run in np.flatnonzero(~_agree(old, new, declared)).tolist():
             was = lookup(recorded[run], name)
             differences[run] = f"{path_of(run)} has {name} = {was!r}, and the rerun gave {lookup(metrics[run], name)!r}"
     return differences

@@ -66,8 +66,9 @@ def run(workspace: Workspace, text: str, jobs: int | None, keep_going: bool) -> 
             say_where_files_are(maker.snapshots)
             with workspace.writing():  # commits what the runs left
                 pass
-    require_made(maker, maker.missing(), failures)
-    return summary(maker, 0)
+    missing = maker.missing()
+    require_made(maker, missing, failures)
+    return summary(maker, 0).model_copy(update={"recorded": maker.stage.plan.size - len(missing)})
 
 
 def run_only(workspace: Workspace, text: str, run: int) -> Runs:
@@ -193,6 +194,12 @@ def summary_so_far(maker: Maker) -> Runs:
     return summary(maker, max(0, maker.stage.plan.size - recorded))
 
 
+def _may_be_missing(maker: Maker, runs: list[int]) -> bool:
+    """Whether the protocol lets the units of these runs lack records."""
+    design = maker.stage.design
+    return len({maker.stage.plan[run][design.unit.name] for run in runs}) <= (design.may_miss or 0)
+
+
 def require_made(maker: Maker, missing: list[int], failures: list[Failure], options: str = "") -> None:
     """Raises, saying why, if runs are missing. `options` are those with which to run the stage again."""
     if not missing:
@@ -205,6 +212,14 @@ def require_made(maker: Maker, missing: list[int], failures: list[Failure], opti
 
     amend = f"`{amend_command(ref.protocol)}` drafts a successor that keeps the records."
     used_up = [run for run, count in failure_counts.items() if count >= limit]
+    if used_up and _may_be_missing(maker, used_up):
+        warn(f"Run {listed(used_up)} of {ref} used up {counted(limit, 'attempt')}. The gate will disclose `missing`.")
+        rest = [run for run in missing if run not in used_up]
+        if rest and not any(failure.run in rest for failure in failures):
+            message = f"{ref} still lacks {counted(len(rest), 'record')}."
+            raise NotNowError("run-failed", "\n".join([*lines, message]), f"Run `gate run {ref}{options}` again.")
+        require_made(maker, rest, [failure for failure in failures if failure.run in rest], options)
+        return
     if used_up:
         lines.append(f"Run {listed(used_up)} of {ref} used up {counted(limit, 'attempt')}.")
         remedy = f"Run `gate check {ref}`, which records the stage as inconclusive. Or, to mend the code, {amend}"

@@ -31,7 +31,7 @@ def touch(workspace: Workspace, protocol: Protocol, stage: Stage) -> None:
             time=now(),
             pool=protocol.spec.pool,
             unit=stage.design.unit.name,
-            levels={name: list(levels) for name, levels in stage.layout.levels.items()},
+            levels={name: list(levels) for name, levels in stage.layout.known_levels.items()},
             seeds=sorted(stage.all_seeds),
             scripts=sorted(scripts_of(protocol, protocol.stage(stage.name), run_files)),
             seen=state.evidence.seen,

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from ..errors import GateError, NotNowError, SurplusRecordError, UnreadableRecordError, listed
+from ..errors import GateError, MissingRecordsError, NotNowError, SurplusRecordError, UnreadableRecordError, listed
 from ..evidence import kinds
 from ..evidence.models import Withdrawal
 from ..evidence.stages import StageEvidence
-from ..records.importing import find_records
+from ..records.importing import find_records, ids_in
 from ..repo.clock import now
 from ..repo.facts import Reach
 from ..verifier.refusals import refuse_obstacles
@@ -47,6 +47,7 @@ def withdraw(workspace: Workspace, name: str | None, reason: str) -> tuple[Withd
             else:
                 check.record(workspace, stage, judgement)
                 verdicts[ref.stage] = judgement.gate.verdict
+            if ref.stage in verdicts or stage.stage.analysis:  # either has made commits
                 state = workspace.state(reach)
 
         withdrawal = _withdrawal(state, protocol, reason, unjudged)
@@ -85,7 +86,7 @@ def _last_judgement(workspace: Workspace, state: State, stage: StageEvidence) ->
     except SurplusRecordError:
         reason = "A record was surplus or stood twice."
     except GateError as error:
-        return error.message
+        return _without_private_words(stage, error)
     # A surplus row can spare no failure. Neither can it buy a pass, since the planned rows may have been picked.
     with suppress(GateError):
         judgement = check.judge(workspace, state, stage, leniently=True)
@@ -94,9 +95,19 @@ def _last_judgement(workspace: Workspace, state: State, stage: StageEvidence) ->
     return reason
 
 
+def _without_private_words(stage: StageEvidence, error: GateError) -> str:
+    """The reason that is stored. An error may name people, or quote what a script printed."""
+    if error.code == "run-failed":
+        return "Its analysis failed."
+    if isinstance(error, MissingRecordsError) and stage.stage.design.unit.is_open:
+        return "Its records were not complete."
+    return error.message
+
+
 def _withdrawal(state: State, protocol: str, reason: str, unjudged: dict[str, str]) -> Withdrawal:
     evidence = state.evidence
     stages = evidence.stages_of(protocol)
+    unjudged_counted = [stage for stage in stages if stage.stage.design.unit.is_open and not stage.judged]
     return Withdrawal(
         format=kinds.WITHDRAWAL.format,
         protocol=protocol,
@@ -105,6 +116,7 @@ def _withdrawal(state: State, protocol: str, reason: str, unjudged: dict[str, st
         judged=[stage.ref.stage for stage in stages if stage.judged],
         unjudged=unjudged,
         records=_counts_of_records(state, [stage for stage in stages if not stage.judged]),
+        ids={stage.ref.stage: _ids_in_files(state, stage) for stage in unjudged_counted},
         early=early_records(state.facts, [stage for stage in stages if stage.ref not in evidence.ledger.opened]),
         seen=evidence.seen,
     )
@@ -119,3 +131,17 @@ def _counts_of_records(state: State, stages: list[StageEvidence]) -> dict[str, i
             with suppress(GateError):
                 counts[stage.ref.stage] = find_records(stage.stage, results.present).recorded.count
     return counts
+
+
+def _ids_in_files(state: State, stage: StageEvidence) -> list[str]:
+    """The counted units in any version of a stage's files. Stops: withdrawing, to try again on the same people."""
+    results = state.facts.results.get(stage.ref)
+    if results is None:
+        return []
+    versions = [(result.source, result.file) for result in results.other or ()]
+    versions += [(source, file) for source, files in results.present or () for file in files]
+    ids: set[str] = set()
+    for source, file in versions:
+        if not source.known:
+            ids |= ids_in(stage.stage, source, file)
+    return sorted(ids)

@@ -119,7 +119,8 @@ class _Builder:
         self.family = Axis("family", tuple(families))
         self.cell_axes = (self.tier, self.family)
         self.path_axes = tuple(axis for axis in scope.axes if axis is not stress)
-        self.all_paths = [_everywhere(axis) for axis in self.path_axes]
+        self.all_paths = [Node(operations.RECORDED, "truth", self.path_axes)]
+        """True on each path that has its records. Joined to a truth value by `and`, it gives that value the axes."""
         belongs: list[bool] = []
         for members in families.values():
             belongs.extend(position in members for position in range(len(unit)))

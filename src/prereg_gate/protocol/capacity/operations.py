@@ -35,6 +35,13 @@ def _cell(pooling: Pooling, paths: Floats, scale: Floats) -> tuple[Floats, Float
     return cell, cell_scale
 
 
+def _recorded(node: Node, context: EvalContext) -> Value:
+    """Returns true on each path. One that lacks a record, or whose unit is excluded, is absent."""
+    units = context.simulated_units
+    shape = [units if units and axis.name == context.unit else len(axis) for axis in node.axes]
+    return context.on_present_records(Value.exact(np.ones((1, *shape))), node)
+
+
 def _ratio(spec: CapacitySpec, value: Value, threshold: Value) -> Value:
     higher_is_better = np.array([channel.better == "higher" for channel in spec.channels.values()])
     return Value.exact(estimator.ratio(value.data, threshold.data, higher_is_better, spec.epsilon, spec.ratio_cap))
@@ -94,6 +101,7 @@ def _of_soft_margins(
     return _of_curve(lambda spec, ratios, stress: formula(estimator.margin(ratios, spec.weakest), stress), range_of)
 
 
+RECORDED = Operation("recorded", _recorded)
 CELL = Operation("cell", summary(_cell), mixes_cells=True, why_unknown="the capacity value is N/A")
 BY_TIER = Operation("stack by tier", stack("tier"))
 BY_CHANNEL = Operation("stack by channel", stack("channel"))

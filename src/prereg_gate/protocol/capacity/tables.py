@@ -10,8 +10,8 @@ from pydantic import Field
 
 from ...base import Model
 from ...errors import counted, listed
-from ...language.needs import Picks
 from ...language.nodes import Node
+from ...language.pairing import Picks
 from ..model import CapacitySpec
 
 OWN_AXES = ("tier", "family", "channel")

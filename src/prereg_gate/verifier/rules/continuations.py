@@ -11,7 +11,6 @@ from ...evidence.ledger import withdrawal_event
 from ...evidence.stages import StageEvidence
 from ...evidence.study import StudyEvidence
 from ...records.importing import find_metrics
-from ...records.stage_arrays import narrowed
 from ..amendments import amendments_behind, why_not_continuable
 from ..facts import Facts, ResultFiles
 from ..findings import Accusation, Finding, Obstacle, disclose
@@ -116,12 +115,11 @@ def _files_left_behind(facts: Facts, stage: StageEvidence, old: StageEvidence) -
     left = [(source, file) for source, file in versions if not any(new.covers(file.path) for new in sources)]
     if not left:
         return
-    judged = narrowed(stage.columns(), stage.stage, old.stage)
     needs = {name: need for name, need in stage.stage.rules.needs.items() if name in old.stage.rules.needs}
     for source, file in left:
         with suppress(GateError):  # what could not be read was no result
-            if not source.known and find_metrics(old.stage, [(source, [file])], needs).contradicts(judged):
-                yield file.path
+            if not source.known and stage.is_contradicted_by(find_metrics(old.stage, [(source, [file])], needs)):
+                yield old.stage.stored_name(file.path)
 
 
 def amendments_are_disclosed(facts: Facts) -> Iterator[Finding]:

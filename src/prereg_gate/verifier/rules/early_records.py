@@ -66,7 +66,9 @@ def records_come_after_the_opening(facts: Facts) -> Iterator[Finding]:
 
 def early_records(facts: Facts, stages: Sequence[StageEvidence]) -> dict[str, list[str]]:
     """For each of these stages that has records before its turn, where they are. Gates and withdrawals store this."""
-    files = {str(stage.ref): [file.description for file in _early_files(facts, stage)] for stage in stages}
+    files = {}
+    for stage in stages:
+        files[str(stage.ref)] = [stage.stage.stored_name(file.description) for file in _early_files(facts, stage)]
     return {name: descriptions[:MOST_EARLY_FILES] for name, descriptions in files.items() if descriptions}
 
 

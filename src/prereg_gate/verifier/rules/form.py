@@ -57,7 +57,7 @@ def runs_carry_their_stamp(facts: Facts) -> Iterator[Finding]:
             yield _accuse("unstamped", unstamped, message, _MOVE_IT)
 
         of_another_origin = stage.paths(kinds.VALUES if stage.stage.runs else kinds.OPENING)
-        surplus = [*of_another_origin, *stage.runs.surplus]
+        surplus = [*of_another_origin, *stage.runs.surplus, *stage.analyses.surplus]
         if surplus:
             yield _accuse("surplus", surplus, f"{listed(surplus, 3)}: not part of the plan of {ref}.", _MOVE_IT)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from ...evidence import kinds
 from ...evidence.formats import version_of
 from ...evidence.ledger import Overlap, Touch, describe, withdrawal_event
 from ...evidence.models import EVERY_STAGE
@@ -70,7 +71,17 @@ def _refuting(stage: StageEvidence, overlaps: Sequence[Overlap]) -> list[Overlap
     """The overlaps that make a claim of untouched units false. A first-format lock made no claim about content."""
     knows_content = version_of(stage.locked.lock) > 1
     in_pool = [overlap for overlap in overlaps if overlap.same_pool and stage.stage.design.untouched]
-    return [overlap for overlap in in_pool if knows_content or not overlap.by_relation]
+    knowable = [overlap for overlap in in_pool if _could_know_of(stage, overlap.touch)]
+    return [overlap for overlap in knowable if knows_content or not overlap.by_relation]
+
+
+def _could_know_of(stage: StageEvidence, touch: Touch) -> bool:
+    """Whether a touch's units were on record when a stage's own were fixed. Counted ones are only at their end."""
+    if touch.stage is None or not touch.stage.design.unit.is_open:
+        return True
+    fixed_by = stage.gate if stage.gate and stage.stage.design.unit.is_open else stage.locked.lock
+    ref = touch.stage.ref
+    return kinds.GATE.path(*ref) in fixed_by.bindings or withdrawal_event(ref.protocol) in fixed_by.seen
 
 
 def _overlaps_with_neighbours(facts: Facts, stage: StageEvidence) -> list[Overlap]:
@@ -79,7 +90,7 @@ def _overlaps_with_neighbours(facts: Facts, stage: StageEvidence) -> list[Overla
     for kin in kin_of(facts, stage):
         if opened and all(kin.came_after(facts, path) for path in opened.paths):
             continue
-        units = shared_units(stage.stage, kin.touch.units, related=True)
+        units = shared_units(facts.evidence.ledger.with_ids(stage.stage), kin.touch.units, related=True)
         if units:
             touch = kin.touch._replace(description=f"{kin.touch.description} in {kin.neighbour.folder}")
             overlaps.append(Overlap(touch, units, touch.pool == stage.locked.protocol.spec.pool, by_relation=True))

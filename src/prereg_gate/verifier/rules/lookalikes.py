@@ -36,5 +36,5 @@ def _has_same_records(stage: Stage, judged: ResultFile, older: ResultFile) -> bo
         ours = find_records(stage, [(judged.source, [judged.file])])
         columns = ours.columns()
         distinct = [np.unique(column.data[np.isfinite(column.data)]).size for column in columns.values()]
-        return max(distinct, default=0) >= FEWEST_DISTINCT and not ours.contradicts(theirs.columns())
+        return max(distinct, default=0) >= FEWEST_DISTINCT and not ours.contradicts(theirs.recorded, theirs.columns())
     return False

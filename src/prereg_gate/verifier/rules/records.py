@@ -26,7 +26,7 @@ def origins_are_disclosed(facts: Facts) -> Iterator[Finding]:
         if maker.stage.spec.retrospective:
             yield disclose("retrospective", ref, "The records may have been known when the rules were written.")
         # Stops: crashing or stopping a run that looks bad.
-        retries = _retries(maker)
+        retries = _retries(maker) + _retries_of_analysis(stage)
         if retries:
             yield disclose("retried", ref, f"{counted(len(retries), 'attempt')} left no record: {listed(retries, 6)}.")
         # Stops: tuning code that the lock does not bind.
@@ -44,10 +44,21 @@ def _retries(stage: StageEvidence) -> list[str]:
     return retries
 
 
+def _retries_of_analysis(stage: StageEvidence) -> list[str]:
+    retries = []
+    for link in (*reversed(stage.chain), stage):
+        for attempt in link.analyses.attempts:
+            if attempt is not stage.analyses.done:
+                retries.append(f"the analysis ({attempt.reason or 'interrupted'})")
+    return retries
+
+
 def _changed_code(stage: StageEvidence) -> list[str]:
     paths: set[str] = set()
     for record in stage.maker.runs.records.values():
         paths.update(map(str, record["provenance"]["code_changed"]))
+    if stage.analyses.done:
+        paths.update(stage.analyses.done.code_changed)
     if stage.maker.values:
         paths.update(stage.maker.values.code_changed)
     return sorted(paths)
@@ -56,7 +67,7 @@ def _changed_code(stage: StageEvidence) -> list[str]:
 def _unbound_inputs(facts: Facts) -> Iterator[Finding]:
     """Stops: steering a run through ignored data, with no reader knowing that it could read any."""
     for ref, stage in facts.evidence.stages.items():
-        paths: set[str] = set()
+        paths = set(stage.analyses.done.visible if stage.analyses.done else ())
         for record in stage.runs.records.values():
             visible = record["provenance"].get("visible")
             if isinstance(visible, list):
@@ -69,6 +80,10 @@ def reruns_agree(facts: Facts) -> Iterator[Finding]:
     """Stops: forging a record with every hash made consistent, or steering a run through the environment."""
     yield Gap("runs made outside `gate`, and that the runner does what the protocol's prose says")
     yield from _unbound_inputs(facts)
+    for ref, stage in facts.evidence.stages.items():
+        rerun = (facts.reruns or {}).get(ref)
+        if stage.analyses.done and not (rerun and rerun.has_analysis):
+            yield Gap(f"that the analysis of {ref} gives its output: the audit did not run the script (see --rerun)")
     if facts.reruns is None:
         yield Gap("that the records are what their runs gave (see --rerun)")
         return

@@ -16,7 +16,8 @@ from ...evidence.formats import UnreadableEvidenceError, parse
 from ...evidence.neighbours import Neighbour
 from ...evidence.stages import StageEvidence
 from ...language.needs import needs_of
-from ...protocol.stage import Ref, Stage
+from ...protocol.layout import Layout
+from ...protocol.stage import Ref
 from ...records.cells import number_in
 from ..facts import Facts
 from ..findings import Finding, disclose
@@ -46,7 +47,7 @@ def values_are_new(facts: Facts) -> Iterator[Finding]:
     for stage in judged:
         # Known baselines differ from one stage to the next, so with those, stages of any size may agree.
         has_baselines = any(source.known for source in stage.stage.sources)
-        sizes = by_size if has_baselines else (stage.stage.plan.size, 0)
+        sizes = by_size if has_baselines else (_layout(stage).count, 0)
         same_try = {str(link.ref) for link in (stage, *stage.chain)}
         others = [holder for size in sizes for holder in by_size.get(size, ()) if holder.name not in same_try]
         checked = _checked_fingerprints(stage) if others else {}
@@ -63,30 +64,35 @@ def _fingerprint(values: np.ndarray[Any, Any]) -> bytes:
     return bytes((np.sort(values[np.isfinite(values)], axis=None) + 0.0).data)
 
 
-def _is_new(stage: Stage) -> np.ndarray[Any, Any]:
-    """Which records of the plan no known source fills."""
-    is_new = np.ones(stage.plan.shape, bool)
-    for source in stage.sources:
+def _layout(stage: StageEvidence) -> Layout:
+    """Where a stage's stored values stand."""
+    return stage.layout if stage.result else stage.stage.layout
+
+
+def _is_new(stage: StageEvidence) -> np.ndarray[Any, Any]:
+    """Which cells no known source fills."""
+    layout = _layout(stage)
+    is_new = np.ones(layout.shape, bool)
+    for source in stage.stage.sources:
         if source.known and source.fixed:
-            finders = stage.plan.finders
-            at = [
-                finders[name](source.fixed[name]) if name in source.fixed else slice(None) for name in stage.plan.names
-            ]
-            is_new[tuple(at)] = False
+            indices = {name: layout.finders[name](level) for name, level in source.fixed.items()}
+            is_new[tuple(indices.get(name, slice(None)) for name in layout.names)] = False
     return is_new
 
 
 def _checked_fingerprints(stage: StageEvidence) -> dict[str, bytes]:
     """Those of the checked metrics that are telling: they have enough distinct values, and differ between units."""
-    plan = stage.stage.plan
-    unit_axis = list(plan.names).index(stage.stage.design.unit.name)
+    layout = _layout(stage)
+    unit_axis = layout.names.index(layout.unit)
     metrics = _own_metrics(stage)
     fingerprints = {}
     for name in needs_of(stage.stage.rules.outcome):
-        values = _as_numbers(metrics.get(name, []))
-        if values.size != plan.size:
+        stored = _as_numbers(metrics.get(name, []))
+        if stored.size != layout.count:
             continue
-        values = np.where(_is_new(stage.stage), values.reshape(plan.shape), np.nan)
+        values = np.full(layout.shape, np.nan)
+        values[layout.mask] = stored
+        values[~_is_new(stage)] = np.nan
         differs = np.fmax.reduce(values, axis=unit_axis) > np.fmin.reduce(values, axis=unit_axis)
         if differs.any() and np.unique(values[np.isfinite(values)]).size >= FEWEST_DISTINCT:
             fingerprints[name] = _fingerprint(values)
@@ -101,7 +107,7 @@ def _as_numbers(cells: Sequence[Any]) -> np.ndarray[Any, Any]:
 
 
 def _own_metrics(stage: StageEvidence) -> Mapping[str, Sequence[Any]]:
-    """Each stored metric, in the order of the plan."""
+    """Each stored metric, in the order of the layout."""
     if stage.values:
         return stage.values.values
     return _by_metric([stage.runs.records[run] for run in sorted(stage.runs.records)])
@@ -112,13 +118,13 @@ def _by_metric(records: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
     return {name: [each.get(name) for each in metrics] for name in {name for each in metrics for name in each}}
 
 
-def _fingerprints(metrics: Mapping[str, Sequence[Any]], stage: Stage | None = None) -> set[bytes]:
+def _fingerprints(metrics: Mapping[str, Sequence[Any]], stage: StageEvidence | None = None) -> set[bytes]:
     """Of every metric, since one that was only reported then may be checked now."""
     fingerprints = set()
     for cells in metrics.values():
         values = _as_numbers(cells)
-        if stage and values.size == stage.plan.size:
-            values = values[_is_new(stage).ravel()]
+        if stage and values.size == _layout(stage).count:
+            values = values[_is_new(stage)[_layout(stage).mask]]
         fingerprints.add(_fingerprint(values))
     return fingerprints
 
@@ -128,7 +134,7 @@ def _own_holders(facts: Facts) -> Iterator[_Holder]:
     evidence = facts.evidence
     for ref, stage in evidence.stages.items():
         if not stage.reused and (stage.values or stage.runs.records):
-            size = 0 if any(source.known for source in stage.stage.sources) else stage.stage.plan.size
+            size = 0 if any(source.known for source in stage.stage.sources) else _layout(stage).count
             fingerprints = cache(partial(_fingerprints_of_own, stage))
             yield _Holder(str(ref), size, partial(_was_judged_later, facts, ref), fingerprints)
 
@@ -139,7 +145,7 @@ def _own_holders(facts: Facts) -> Iterator[_Holder]:
 
 
 def _fingerprints_of_own(stage: StageEvidence) -> set[bytes]:
-    return _fingerprints(_own_metrics(stage), stage.stage)
+    return _fingerprints(_own_metrics(stage), stage)
 
 
 def _was_judged_later(facts: Facts, ref: Ref, stage: StageEvidence) -> bool:

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from ...errors import GateError, InvalidError, MissingExtraError, listed
-from ...evidence.models import StoredGate
 from ...evidence.pointers import FETCH, pointed_at
 from ...evidence.stages import StageEvidence
 from ...language.needs import needs_of
+from ...protocol.ids import is_hashed
 from ...records.files import LookupFile
 from ...records.importing import find_records, looked_up_outcomes
 from ..facts import Facts, ResultFile
@@ -24,7 +24,7 @@ def every_version_can_be_read(facts: Facts) -> Iterator[Finding]:
         unread: dict[str, None] = {}
         for result in (*results.early, *(results.other or ())):
             is_later = stage.judged and all(facts.is_after(commit, stage.gate_path) for commit in result.commits)
-            is_judged = stage.gate is not None and pointed_at(result.file.data) in _judged_hashes(stage.gate, result)
+            is_judged = pointed_at(result.file.data) in stage.judged_hashes(result.file.path)
             if result.is_unread and result.commits and not is_later and not is_judged:
                 unread[f"{result.file.path} (in commit {result.commits[0][:10]})"] = None
         if not unread:
@@ -36,10 +36,6 @@ def every_version_can_be_read(facts: Facts) -> Iterator[Finding]:
             yield disclose("unread", ref, f"{message} {FETCH}")
 
 
-def _judged_hashes(gate: StoredGate, result: ResultFile) -> list[str]:
-    return [hashes[result.file.path] for hashes in (gate.sources, gate.raw_hashes) if result.file.path in hashes]
-
-
 def known_sources_are_bound(facts: Facts) -> Iterator[Finding]:
     """Stops: adding a weak baseline after the freeze, where the protocol says that the baseline was known."""
     for ref, stage in facts.evidence.stages.items():
@@ -49,7 +45,8 @@ def known_sources_are_bound(facts: Facts) -> Iterator[Finding]:
         predicted = [source for source in stage.stage.sources if not source.known]
         unbound = []
         for path in stage.gate.sources.keys() - stage.locked.lock.bindings.keys():
-            if not any(source.covers(path) for source in predicted):
+            is_of_a_unit = stage.stage.design.unit.is_open and is_hashed(path.rpartition("/")[2])
+            if not is_of_a_unit and not any(source.covers(path) for source in predicted):
                 unbound.append(path)
         if unbound:
             message = f"{listed(sorted(unbound), 3)} is a known baseline, but was not there at the freeze."
@@ -66,7 +63,7 @@ def old_lookups_are_disclosed(facts: Facts) -> Iterator[Finding]:
         metrics: set[str] = set()
         for result in results.old_lookups:
             path = result.file.path
-            if path in stage.gate.sources and commits_before(facts, result, stage.first_in_chain.locked.path):
+            if stage.judged_hashes(path) and commits_before(facts, result, stage.first_in_chain.locked.path):
                 with suppress(MissingExtraError):
                     held = looked_up_outcomes(stage.stage, result.source, LookupFile(path, result.file.data))
                     metrics.update(held)
@@ -113,11 +110,10 @@ def _replaced_files(facts: Facts, stage: StageEvidence, others: Sequence[ResultF
             candidates.append(result)
     if not candidates:
         return []
-    judged = stage.columns()
     replaced: dict[str, None] = {}
     for result in candidates:
         with suppress(InvalidError):
-            if find_records(stage.stage, [(result.source, [result.file])]).contradicts(judged):
+            if stage.is_contradicted_by(find_records(stage.stage, [(result.source, [result.file])])):
                 replaced[result.file.path] = None
     return list(replaced)
 
@@ -131,12 +127,12 @@ def _change_since_verdict(stage: StageEvidence, changed: Sequence[ResultFile]) -
     ]
     try:
         records = find_records(stage.stage, by_source)
-        contradicts = records.contradicts(stage.columns())
+        contradicts = stage.is_contradicted_by(records)
     except MissingExtraError:
         return ""
     except GateError as error:
         return f"A source cannot be read any more ({error.message})"
     changed_paths = {result.file.path for result in changed}
-    emptied = sorted((changed_paths & stage.gate.sources.keys()) - set(records.sources))
+    emptied = sorted(filter(stage.judged_hashes, changed_paths - set(records.sources)))
     paths = records.sources if contradicts else emptied
     return f"{listed(paths, 4)} now gives other values" if paths else ""

@@ -49,6 +49,9 @@ def _other_inputs(stage: StageEvidence, gate: StoredGate) -> Iterator[str]:
         paths += gate.evidence.keys() - hashes.keys()
         if paths:
             yield f"it was made from other evidence ({listed(paths, 3)})"
+    # Stops: taking the ids out of a gate, to have the same people again.
+    if stage.stage.design.unit.is_open and not set(stage.layout.units) <= set(gate.ids):
+        yield "it does not name the units that were judged"
     # Stops: a verdict that was reached under another lock.
     for path, sha in stage.bindings.items():
         if gate.bindings.get(path) != sha and not stage.store.is_making(path, gate.bindings.get(path)):
@@ -65,8 +68,12 @@ def complete_records_get_a_verdict(facts: Facts) -> Iterator[Finding]:
         withdrawal = facts.evidence.withdrawals.get(ref.protocol)
         if withdrawal and ref.stage in withdrawal.unjudged:
             yield disclose("unjudged", ref, withdrawal.unjudged[ref.stage])
-        elif stage.opening and not stage.judged and stage.has_all_records:
+        elif stage.opening and not stage.judged and _lacks_only_its_verdict(stage):
             yield disclose("unjudged", ref, "The records are complete, and no verdict is recorded.")
+
+
+def _lacks_only_its_verdict(stage: StageEvidence) -> bool:
+    return stage.has_all_records or (stage.stage.design.may_miss is not None and stage.runs_are_over)
 
 
 def stored_disclosures(facts: Facts, findings: Sequence[Finding]) -> list[StudyDisclosure]:
