@@ -101,7 +101,7 @@ def power(
     simulations = simulations or (ANALYSED_SIMULATIONS if analyse else _affordable_simulations(stage, population))
     tallies = {}
     for units in unit_counts(stage):
-        count = simulations if units == planned else max(20, simulations // 10)
+        count = simulations if units == planned else max(min(20, simulations), simulations // 10)
         tallies[units] = _simulate(_Model(stage, population, given, analyse), count, units)
         advance()
     tally = tallies[planned]
