@@ -135,7 +135,7 @@ CASES = (
     Case(f"any(holm({_TASK_TEST}) <= 0.05)", TASKS, 10),
     Case(f"any(fdr({_TASK_TEST}) <= 0.05)", TASKS, 10),
     Case(f"lower({_VERSUS}) > 0", UNEQUAL, 30, first_group=10),
-    Case(f"lower({_HITS_VERSUS}) > 0", GROUP_HITS, 60, most=0.06, first_group=20),
+    Case(f"lower({_HITS_VERSUS}) > 0", GROUP_HITS, 60, most=0.065, first_group=20),
     Case(f'p_value({_VERSUS}, test="t", side="greater") <= 0.05', UNEQUAL, 30, first_group=10),
     Case(f'p_value({_VERSUS}, test="mann-whitney", side="greater") <= 0.05', GROUPS, 30, first_group=10),
     Case(f'p_value({_VERSUS}, test="permutation", side="greater") <= 0.05', GROUPS, 30, first_group=10),

@@ -115,6 +115,7 @@ def test_quantiles_and_correlations_at_their_edges():
         (design("count(x > 0) > 9", 9, GROUPS), "checks.c", "cannot pass"),
         (design("every(mean(x, by=trial) > 0)", 9, {"trial": "any"}), "checks.c", "its own levels"),
         (design("boot_lower(quantile(x, 1)) > 0", 20), "checks.c", "invalid"),
+        (design("boot_upper(quantile(x, 0.95)) < 1", 58), "checks.c", "at least 59 values"),
         (design("quantile(x, 95) > 0", 20), "checks.c", "from 0 to 1"),
         (design(person=1, more=GROUPS), "between", "cannot fill"),
         (design(person=4, between=["person"]), "between", "has a role"),

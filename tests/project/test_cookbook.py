@@ -1,15 +1,19 @@
 """Runs each recipe of the cookbook on simulated records, and loads the stages that the reference pages show."""
 
+import json
 import os
 import re
+import runpy
 import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import tool_files
 from builder import PROJECT
 from rules import load_text, normal, rows_of
+from scipy import stats
 
 from prereg_gate import evaluate
 from prereg_gate.protocol import lint
@@ -50,6 +54,11 @@ def judged(protocol, stage, earlier=None, **metrics):
 def test_every_recipe_is_run_and_none_draws_a_warning():
     assert set(RECIPES) == {
         *ONE_STAGE,
+        "Reaction times",
+        "Two groups",
+        "Items in passages",
+        "A covariate",
+        "A mixed model",
         "A training script as it is",
         "Choose, then confirm",
         "Calibrate, then sweep",
@@ -139,3 +148,102 @@ def test_a_training_script_as_it_is(lab, tmp_path):
     gate = lab.put({"src/model.py": "GAIN = 9"}).judge("main", PATH=f"{tmp_path / 'env/bin'}:{os.environ['PATH']}")
     assert gate["checks"]["better"]["statistics"][0]["estimate"] == pytest.approx(0.06)
     assert len([*lab.path.glob("scripts/*.ckpt"), *lab.path.glob("outputs/*/metrics.json")]) == 12
+
+
+def simulated_trials(cost):
+    rng = np.random.default_rng(0)
+    rows = []
+    for person in range(20):
+        speed = rng.normal(500, 50)
+        own_cost = rng.normal(cost, 25)
+        for trial in range(rng.integers(34, 41)):
+            cue = ["valid", "invalid"][trial % 2]
+            rt = rng.normal(speed + own_cost * (cue == "invalid"), 50) if rng.random() > 0.02 else np.nan
+            rows.append({"person": f"p{person}", "cue": cue, "trial": trial, "rt": rt, "correct": rng.random() > 0.05})
+    return pd.DataFrame(rows)
+
+
+def simulated_people(effect, count):
+    age = 40 + 10 * normal(count, seed=2)
+    is_treated = normal(count, seed=3) > 0
+    score = effect * is_treated + 0.2 * age + normal(count, seed=4)
+    return pd.DataFrame(
+        {"person": range(count), "group": np.where(is_treated, "treated", "control"), "age": age, "score": score}
+    )
+
+
+def t_bound(values):
+    return stats.ttest_1samp(values, 0, alternative="greater").confidence_interval().low
+
+
+@pytest.mark.parametrize(("cost", "verdict"), [(40, "pass"), (-5, "fail")])
+def test_reaction_times_with_trimming(cost, verdict):
+    table = simulated_trials(cost)
+    timed = table[table.correct & (table.rt > 150) & (table.rt < 2000)]
+    cells = timed.groupby(["person", "cue"]).rt
+    kept = timed[(timed.rt - cells.transform("mean")).abs() < 2.5 * cells.transform("std")]
+    means = kept.groupby(["person", "cue"]).rt.mean().unstack()
+    result = evaluate(load_text(RECIPES["Reaction times"]), "main", table)
+    assert (result.verdict, result.without_exclusions, result.rows.judged) == (verdict, verdict, len(kept))
+    assert result.checks["slower"].observed == pytest.approx(t_bound(means.invalid - means.valid))
+
+
+@pytest.mark.parametrize(("effect", "verdict", "outcome"), [(3, "pass", "helps"), (-3, "fail", "harms")])
+def test_two_groups_with_replacement(effect, verdict, outcome):
+    table = simulated_people(effect, 50).assign(started=range(50), attentive=np.arange(50) % 15 > 0)
+    first = table[table.attentive].head(40).groupby("group").score
+    welch = stats.ttest_ind(
+        first.get_group("treated"), first.get_group("control"), equal_var=False, alternative="greater"
+    )
+    result = evaluate(load_text(RECIPES["Two groups"]), "main", table[::-1])
+    assert (result.verdict, result.outcome, result.excluded) == (verdict, outcome, [0, 15, 30])
+    assert result.checks["helps"].observed == pytest.approx(welch.confidence_interval().low)
+
+
+def test_items_in_passages():
+    rng = np.random.default_rng(0)
+    items = [(passage, f"{passage}-{number}") for passage in range(60) for number in range(rng.integers(1, 16))]
+    rates = {"base": 0.6, "new": 0.8}
+    rows = [(*item, model, rng.random() < rate) for item in items for model, rate in rates.items()]
+    table = pd.DataFrame(rows, columns=["passage", "item", "model", "correct"])
+    means = table.groupby(["passage", "model"]).correct.mean().unstack()
+    result = evaluate(load_text(RECIPES["Items in passages"]), "main", table)
+    assert (result.verdict, result.records) == ("pass", len(table))
+    assert result.checks["better"].observed == pytest.approx(t_bound(means.new - means.base))
+
+
+def with_its_script(recipe, table, tmp_path, monkeypatch):
+    """Evaluates a recipe, and runs the script that the page shows in this process."""
+    script = re.search(rf"## {recipe}\n.*?```python\n(.*?)```", page("cookbook"), re.DOTALL)[1]
+    (tmp_path / "fit.py").write_text(script)
+    monkeypatch.setenv("GATE_INPUT", str(tmp_path / "input.json"))
+    monkeypatch.setenv("GATE_OUTPUT", str(tmp_path / "output.json"))
+
+    def analysis(request):
+        (tmp_path / "input.json").write_text(json.dumps(request))
+        runpy.run_path(str(tmp_path / "fit.py"))
+        return json.loads((tmp_path / "output.json").read_text())
+
+    return evaluate(load_text(RECIPES[recipe]), "main", table, analysis=analysis)
+
+
+def test_a_covariate(tmp_path, monkeypatch):
+    import statsmodels.api as sm
+
+    table = simulated_people(1.5, 40)
+    fit = sm.OLS(table.score.to_numpy(), np.column_stack([np.ones(40), table.group == "treated", table.age])).fit()
+    result = with_its_script("A covariate", table, tmp_path, monkeypatch)
+    assert result.verdict == "pass"
+    assert result.analysis == pytest.approx({"effect": fit.params[1], "lower": fit.conf_int(0.1)[1, 0]})
+
+
+def test_a_mixed_model(tmp_path, monkeypatch):
+    import statsmodels.api as sm
+
+    table = simulated_trials(40)
+    known = table.dropna()
+    terms = np.column_stack([np.ones(len(known)), known.cue == "invalid"])
+    fit = sm.MixedLM(known.rt.to_numpy(), terms, known.person.to_numpy(), exog_re=terms).fit(method="powell")
+    result = with_its_script("A mixed model", table, tmp_path, monkeypatch)
+    assert result.verdict == "pass"
+    assert result.checks["slower"].observed == pytest.approx(fit.conf_int(0.1)[1, 0], rel=1e-3)

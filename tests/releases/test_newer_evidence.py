@@ -9,9 +9,11 @@ from texts import LOCK, imported
 
 from prereg_gate.base import Model
 from prereg_gate.evidence import formats, kinds
-from prereg_gate.evidence.models import Timestamp
+from prereg_gate.evidence.models import Analysis, Timestamp
 from prereg_gate.language.revisions import CURRENT
+from prereg_gate.protocol.stage import Ref
 
+ANALYSIS = 'analysis = { run = ["fit"], reads = ["age"] }'
 COMMANDS = (["audit"], ["status"], ["check", "a/pilot"], ["run", "a/confirm"])
 
 
@@ -20,6 +22,10 @@ def study_of_every_kind():
     study = Study().rehearse("a/pilot", [90]).freeze().crash("a/pilot").judge("a/pilot").note("a")
     study.freeze(imported(21), "b").hand_in("b/pilot", 21).freeze(imported(31), "c").withdraw("c").witness()
     token = Timestamp(format=kinds.TIMESTAMP.format, of=LOCK, token="")
+    study.freeze(imported(41).replace("[stages.pilot]", f"[stages.pilot]\n{ANALYSIS}"), "d")
+    lock = formats.sha256(study.tree.read(kinds.LOCK.path("d")))
+    start = Analysis(format=kinds.ANALYSIS.format, lock=lock, attempt=1, outcome="started")
+    study.save({kinds.analysis_path(Ref("d", "pilot"), start): formats.encode(start)})
     return study.save({kinds.TIMESTAMP.path("a", name="token"): formats.encode(token)})
 
 

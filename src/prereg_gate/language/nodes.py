@@ -198,7 +198,8 @@ def listed_replicates(inference: Node) -> list[str]:
 def as_kind(node: Node, kind: Literal["number", "truth"]) -> Node:
     """Returns `node` for a place that needs this kind. That is how a metric learns what its records must hold."""
     if node.kind == "cell":
-        return replace(node, kind=kind, args=tuple(as_kind(arg, kind) for arg in node.args))
+        args = (as_kind(node.args[0], kind), *node.args[1:]) if node.operation.selects else node.args
+        return replace(node, kind=kind, args=args)
     if node.kind == "text":
         remedy = 'List the texts that count, as in `day in ["2027-01-02", "2027-01-03"]`, or record a number.'
         raise RuleError(f"`{node.text}` is text, which can only be compared with `==`, `!=` or `in`.", remedy)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ..errors import Fault
 from ..language.alpha import risk_of
-from ..language.details import Bound, Significance
+from ..language.details import Bound, Quantile, Significance
 from ..language.nodes import Node, walk
 from ..language.risk import Risk
 from .rules import Rule
@@ -81,7 +81,22 @@ def _objection(bootstrap: Node, unit: str) -> tuple[str, str] | None:
             f"A bootstrap of `{alone.name}` passes falsely far more often than it claims, unless units are many.",
             'If you accept that, name a method. `method="bca"` comes nearest.',
         )
-    return None
+    return _too_few_for_quantile(bootstrap, summary.unpicked)
+
+
+def _too_few_for_quantile(bootstrap: Node, summary: Node) -> tuple[str, str] | None:
+    """No draw goes beyond the last value, and n values all lie below the quantile q with the chance q ** n."""
+    if not isinstance(summary.detail, Quantile):
+        return None
+    pooled = [axis for axis in summary.dropped_axes if axis.arrangement != "between"]
+    share = summary.detail.share if bootstrap.operation.end == "upper" else 1 - summary.detail.share
+    needed = math.ceil(math.log(1 - bootstrap.detail_as(Bound).level) / math.log(min(share, 1 - 1e-15)))
+    if math.prod(map(len, pooled)) >= needed or any(axis.arrangement == "nested" for axis in pooled):
+        return None
+    return (
+        f"A bound on this quantile needs at least {needed:,} values, or even the most extreme one is no bound.",
+        "Add units, or take a quantile nearer to the middle.",
+    )
 
 
 def _across_units(summary: Node, unit: str) -> Iterator[Node]:

@@ -34,7 +34,7 @@ def stages_may_be_continued(facts: Facts) -> Iterator[Finding]:
             yield Accusation("not-continuable", ref.protocol, [ref.stage], [stage.opening_path], message, remedy)
         if not stage.judged:
             yield from _unmerged_work(evidence, stage)
-        if is_draft:
+        if is_draft and old.stage.runs:
             yield from _lacking_metrics(stage, old)
 
 
