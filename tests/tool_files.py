@@ -6,6 +6,8 @@ import json
 
 ARMS = ("base", "new")
 RUNS = [(arm, seed) for arm in ARMS for seed in range(3)]
+# A person's trials. The hard ones are slower by 0.25 on average, once the missed one is left out.
+TRIALS = [("easy", 0.25), ("hard", 0.75), ("hard", None), ("easy", 0.75)]
 
 
 def accuracy(arm, seed):
@@ -135,6 +137,61 @@ def inspect():
     return files
 
 
+def psychopy():
+    files = {}
+    for person in ("000123", "045678", "900001"):
+        rows = [
+            ["condition", "key_resp.keys", "key_resp.rt", "practice.thisN", "trials.thisN", "participant", ""],
+            ["", "", "", "", "", person, ""],
+            ["hard", "f", 9, 0, "", person, ""],
+        ]
+        for number, (condition, seconds) in enumerate(TRIALS):
+            rows.append([condition, "f" if seconds else "None", seconds, "", number, person, ""])
+        files[f"data/{person}_stroop_2026-05-04_10h30.00.123.csv"] = table(rows).encode("utf-8-sig")
+    return files
+
+
+def jspsych():
+    files = {}
+    for person in ("k3x", "p9q", "z1m"):
+        rows = [
+            ["rt", "stimulus", "trial_type", "subject", "task", "condition"],
+            [900, '<p class="big">Welcome,\n and thanks</p>', "html-keyboard-response", person, "", ""],
+        ]
+        for condition, rt in TRIALS:
+            rows.append(["null", "+", "html-keyboard-response", person, "fixation", ""])
+            rows.append([rt or "null", "red", "html-keyboard-response", person, "response", condition])
+        files[f"data/{person}.csv"] = table(rows, quoting=csv.QUOTE_ALL)
+    return files
+
+
+def bids():
+    people = ("sub-01", "sub-02", "sub-03")
+    participants = [["participant_id", "age", "sex"], *([person, 30, "n/a"] for person in people)]
+    files = {"bids/participants.tsv": table(participants, delimiter="\t")}
+    for person in people:
+        for run, trials in ((1, TRIALS[:2]), (2, TRIALS[2:])):
+            rows = [["onset", "duration", "trial_type", "response_time"]]
+            rows += [[onset, 0.5, kind, seconds or "n/a"] for onset, (kind, seconds) in enumerate(trials)]
+            files[f"bids/{person}/meg/{person}_task-stroop_run-{run}_events.tsv"] = table(rows, delimiter="\t")
+    return files
+
+
+def qualtrics():
+    names = ["Status", "Finished", "ResponseId", "DistributionChannel", "Q1", "group"]
+    rows = [
+        names,
+        ["Response Type", "Finished", "Response ID", "Distribution Channel", "How sure,\n\nfrom 0 to 1?", "group"],
+        [json.dumps({"ImportId": name}) for name in names],
+        [1, 1, "R_preview", "preview", 0, "treated"],
+        [0, 0, "R_left", "anonymous", "", ""],
+    ]
+    for arm, number in RUNS:
+        group = "treated" if arm == "new" else "control"
+        rows.append([0, 1, f"R_{arm}{number}", "anonymous", accuracy(arm, number), group])
+    return {"survey.csv": table(rows)}
+
+
 BY_TOOL = {
     "Hugging Face Trainer": trainer,
     "Lightning": lightning,
@@ -145,5 +202,9 @@ BY_TOOL = {
     "Weights & Biases": weights_and_biases,
     "lm-evaluation-harness": harness,
     "Inspect": inspect,
+    "PsychoPy": psychopy,
+    "jsPsych": jspsych,
+    "BIDS": bids,
+    "Qualtrics": qualtrics,
 }
 """Each gives files in which the recipe's estimate is 0.25."""
