@@ -132,12 +132,14 @@ def test_what_cannot_take_the_records_over(text, key):
 
 
 VALID = 'validity.sane = "every(finite(acc) and acc > 0.6)"\n'
+LENIENT = 'missing.at_most = 1\nfail_only_if = "mean(acc) < 0"\n'
 BARRED = {
     "a failure": lambda: Study().freeze(FIRST).judge("a/pilot", 0.5),
     "a pass": lambda: Study().freeze(FIRST).judge("a/pilot"),
     "an invalid experiment": lambda: Study().freeze(FIRST + VALID).judge("a/pilot", 0.5),
     "one with a crash besides": lambda: used_up(FIRST + VALID, accuracy=0.5),
     "too many exclusions": lambda: used_up(FIRST + 'exclude = { when = "seed < 3 and finite(acc)", at_most = 1 }\n'),
+    "a lost run that was allowed for": lambda: used_up(FIRST + LENIENT, accuracy=0.5),
     "a stage that was never opened": lambda: Study().freeze(FIRST).withdraw("a"),
     "one that is continued": lambda: halfway().freeze(continuing(FIRST), "z").withdraw("z"),
 }

@@ -64,6 +64,33 @@ def test_results_left_at_the_old_path_are_found(lab):
     assert "retried" in disclosed(lab.put({"out/new.csv": TABLE}).gate("check", "b/pilot"))
 
 
+PEOPLE = IMPORTED.replace('{ seed = "1..3" }', '{ who = { count = 3 }, trial = "any" }\nreplicates = ["trial"]')
+PEOPLE = PEOPLE.replace('"seed"', '"who"')
+
+
+@pytest.mark.parametrize(("third", "expected"), [("bo", {"imported"}), ("di", {"imported", "retried"})])
+def test_counted_units_are_taken_over(lab, third, expected):
+    table = "who,trial,acc,age\nal,1,0.9,20\nal,7,0.92,20\n{},1,0.93,30\n"
+    lab.save({".gitignore": "out/\n"}).freeze(PEOPLE).put({"out/pilot.csv": table.format("bo")}).gate(*AMEND)
+    lab.save().gate("freeze", "b")
+    lab.put({"out/pilot.csv": table.format(third) + "cy,1,0.94,40\n"})
+    assert disclosed(lab.gate("check", "b/pilot")) == expected
+    assert "a/pilot had 3 records. b/pilot continues it." in lab.text("audit")
+    assert Study(lab.path).explore("b/pilot", "mean(age)") == 30
+    assert len(Study(lab.path).records("b/pilot")) == 4
+
+
+def test_a_mended_analysis_is_a_second_look(lab):
+    text = IMPORTED.replace("lower(acc) >= 0.7", "analysis.p < 0.05")
+    text += 'attempts = 1\nanalysis = { run = ["{python}", "stats/fit.py"], reads = ["acc"] }\n'
+    lab.freeze(text, files={"stats/fit.py": "raise SystemExit(1)"}).save({"out/pilot.csv": TABLE})
+    assert lab.gate(*AMEND, FORK="1")["continues"] == ["pilot"]
+    lab.save({"stats/fit.py": "import os; open(os.environ['GATE_OUTPUT'], 'w').write('{\"p\": 0.01}')"})
+    lab.gate("freeze", "b")
+    assert disclosed(lab.gate("check", "b/pilot", FORK="1")) == {"imported", "amended", "second-look", "retried"}
+    assert Study(lab.path).explore("b/pilot", "analysis.p") == 0.01
+
+
 def test_nothing_is_written_over(frozen):
     frozen.put({"protocols/b.toml": 'title = "Mine"\n'})
     assert frozen.refusal(*AMEND, status=2) == "exists"

@@ -77,6 +77,8 @@ def run_in(stage: Stage, old: Stage, old_run: int) -> int:
 def adds_any_of(recorded: Layout, stage: Stage, old: Stage) -> bool:
     """Whether some record is at a level that `stage` has, and `old` lacks."""
     for place, axis in enumerate(recorded.axes):
+        if axis.name not in stage.layout.listed:  # nobody chose these levels
+            continue
         other_places = tuple(other for other in range(len(recorded.axes)) if other != place)
         for level in compress(axis.levels, recorded.mask.any(axis=other_places, keepdims=True).flat):
             if stage.layout.finders[axis.name](level) >= 0 > old.layout.finders[axis.name](level):

@@ -72,7 +72,10 @@ def _eased_allowances(old: Stage, new: Stage) -> Iterator[str]:
 def _allowances(stage: Stage) -> dict[str, float]:
     """Returns the numbers that let more through as they rise."""
     spec = stage.spec
-    return {"exclude.at_most": spec.exclude.at_most if spec.exclude else 0}
+    return {
+        "exclude.at_most": spec.exclude.at_most if spec.exclude else 0,
+        "missing.at_most": spec.missing.at_most if spec.missing else 0,
+    }
 
 
 def _rules_of(stage: Stage) -> dict[str, Node]:

@@ -66,7 +66,9 @@ def _handover(stage: Handover) -> Line:
     if stage.state == "unopened":
         return [code(stage.stage), " had not been opened."]
     if stage.records is None:
-        text = f" was open, and any of its {counted(stage.planned, 'record')} may have existed"
+        text = " was open, and any of its records may have existed"
+    elif stage.planned is None:
+        text = f" had {counted(stage.records, 'record')}"
     else:
         text = f" had {stage.records:,} of its {counted(stage.planned, 'record')}"
     if stage.failed_attempts:

@@ -159,6 +159,9 @@ def _other_cause_of_no_verdict(stage: StageEvidence) -> str:
         return f"it is inconclusive also by the validity rule {listed(invalid)}" if invalid else ""
     if result is None or not stage.stage.runs or not stage.exhausted or stage.has_all_records:
         return "it is inconclusive, and not through used-up attempts"
+    lost_units = {stage.stage.plan[run][stage.stage.design.unit.name] for run in stage.exhausted}
+    if len(lost_units) <= (stage.stage.design.may_miss or 0):
+        return "it is inconclusive, and `missing` allowed for the runs that it lost"
     if not stage.runs.records:
         return ""
 
@@ -167,7 +170,8 @@ def _other_cause_of_no_verdict(stage: StageEvidence) -> str:
     stand_in = _record_of_a_judged_unit(stage)
     metrics = {run: stage.runs.records.get(run, stand_in)["metrics"] for run in range(stage.stage.plan.size)}
     try:
-        filled = stage.derive(StageArrays.of_runs(stage.stage, metrics, "run {}".format).columns())
+        columns = StageArrays.of_runs(stage.stage, metrics, "run {}".format).columns()
+        filled = stage.derive(columns, layout=stage.stage.layout)
     except InvalidError:  # records of other arms have other metrics
         filled = result
     broken = []

@@ -31,7 +31,7 @@ class Handover(Model):
     stage: str
     state: str = Field(description="Its verdict, or else opened or unopened.")
     records: int | None = Field(description="How many existed. null if that is not known.")
-    planned: int
+    planned: int | None = Field(description="null if the design does not list its records.")
     failed_attempts: int
     continued_by: str | None
 
@@ -127,7 +127,7 @@ def _handover(evidence: StudyEvidence, stage: StageEvidence, new: LockedProtocol
         stage=str(stage.ref),
         state=stage.gate.verdict if stage.gate else state,
         records=_records_by_then(evidence, stage, is_opened),
-        planned=stage.stage.plan.size,
+        planned=stage.stage.plan.size if stage.stage.design.is_full_grid else None,
         failed_attempts=sum(map(len, stage.runs.attempts.values())),
         continued_by=str(heirs[0]) if heirs else None,
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 
-from ...errors import GateError, InvalidError, listed
+from ...errors import GateError, InvalidError, counted, listed
 from ...evidence import kinds
 from ...evidence.ledger import withdrawal_event
 from ...evidence.stages import StageEvidence
@@ -104,6 +104,20 @@ def imported_records_are_taken_over(facts: Facts) -> Iterator[Finding]:
         if replaced:
             names = listed(dict.fromkeys(replaced), 4)
             yield disclose("retried", ref, f"Before the amendment, some of these records had other values, in {names}.")
+        # Stops: deleting the rows of a participant who did badly, once the amendment is frozen.
+        gone = _counted_before(facts.evidence, stage).difference(stage.gate.ids if stage.gate else ())
+        if gone:
+            message = f"The files no longer hold {counted(len(gone), 'unit')} that they held before the amendment."
+            yield disclose("retried", ref, message)
+
+
+def _counted_before(evidence: StudyEvidence, stage: StageEvidence) -> set[str]:
+    """The hashed ids of the counted units that a stage's chain had in its files at each withdrawal."""
+    ids: set[str] = set()
+    for old in stage.chain:
+        withdrawal = evidence.withdrawals.get(old.ref.protocol)
+        ids.update(withdrawal.ids.get(old.ref.stage, ()) if withdrawal else ())
+    return ids
 
 
 def _files_left_behind(facts: Facts, stage: StageEvidence, old: StageEvidence) -> Iterator[str]:
