@@ -108,10 +108,10 @@ def _breaches(git: Git, staged: _Commit, before: list[_Commit]) -> Iterator[_Bre
     if not accused:
         return
     inherited = set()
+    # A parent with no file of the study is asked too: a reset may have taken them all away.
     for parent in before:
-        if git.prefix in _marks(parent).keys() | _with_protocols(parent):
-            for path, accusation in _accusations(git, parent, read_history(git, parent.name)):
-                inherited.add((path, accusation.code, parent.files.get(path)))
+        for path, accusation in _accusations(git, parent, read_history(git, parent.name)):
+            inherited.add((path, accusation.code, parent.files.get(path)))
 
     for path, accusation in accused:
         if (path, accusation.code, staged.files.get(path)) in inherited:
