@@ -150,6 +150,7 @@ EXCLUDE = {"when": "not ok", "at_most": 1}
         (f"lower({ARM_A} - {ARM_B}) > 0", {}),
         (f"lower({ARM_A}, versus={ARM_B}) > 0", {"exclude": EXCLUDE}),
         (f"lower({ARM_A}, versus={ARM_B}) > 0", {"exclude": EXCLUDE, "records": "{arm}.csv"}),
+        (f"corr({ARM_A}, {ARM_B}) > 0", {}),
         (f"boot_lower(mean({ARM_A}) - mean({ARM_B})) > 0", {}),
     ],
 )

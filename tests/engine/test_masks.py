@@ -80,6 +80,18 @@ def test_trimming_is_also_judged_the_other_way():
     assert judged(table | {"checks": {"c": "lower(x[finite(x) and ok]) > -99"}}, rows).without_exclusions is None
 
 
+def test_trimming_is_known_under_another_spelling():
+    table, rows = trials([[5, -90], [6, 7], [6, 6]])
+    assert judged(table | {"checks": {"c": "lower(x[X > 0]) > 0"}}, rows).without_exclusions == "fail"
+
+
+def test_a_correlation_within_each_unit_pairs_by_level():
+    cells = [(0, trial, "a", trial) for trial in range(4)] + [(0, trial, "b", -trial) for trial in range(1, 4)]
+    table = design('max(corr(x[arm == "a"], x[arm == "b"], by=person)) < 0', range(1), ITEMS)
+    result = judged(table, item_rows(*cells))
+    assert (result.checks["c"].observed, result.masks[0].left_out) == (pytest.approx(-1), 1)
+
+
 def test_an_excluded_unit_is_put_back_although_a_mask_hides_unknown_cells_of_it():
     table, rows = trials([[5, 6], [5, 7], [6, 6], [-90, None]], ok=[[1, 1], [1, 1], [1, 1], [0, 0]])
     table |= {"checks": {"c": "lower(x[finite(x)]) > 0"}, "exclude": {"when": "not ok", "at_most": 1}}

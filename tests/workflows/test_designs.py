@@ -49,7 +49,7 @@ def test_check_the_audit_evaluate_rehearse_and_power_agree(lab, tmp_path):
     lab.put({"pilot/all.csv": csv(pilot)})
     assert lab.gate("rehearse", "s", "--from", "pilot/all.csv")["units"] == 8
     assert lab.gate("power", "s", "--simulations", "50")["power"] > 0.9
-    assert "Each `person` has its own levels" in lab.text("plan", "s").replace("Each person", "Each `person`")
+    assert "Each `person` has its own levels" in lab.text("plan", "s")
     lab.gate("freeze", "a")
 
     rows = reaction_times(0)
@@ -58,6 +58,7 @@ def test_check_the_audit_evaluate_rehearse_and_power_agree(lab, tmp_path):
     gate = lab.gate("check", "s")
     in_memory = evaluate(load_protocol(lab / "protocols/a.toml"), "s", rows).model_dump(mode="json")
     assert all(gate[key] == in_memory[key] for key in ("checks", "rows", "masks", "units", "records", "outcome"))
+    assert "outcome fine" in lab.text("status")
     assert lab.gate("check", "t")["units"] == 12
     assert disclosed(lab.gate("audit")) == {"imported", "second-look"}
     assert "p0-" not in stored(lab) and "p1-" not in stored(lab) and hashed("P0-3") in gate["ids"]

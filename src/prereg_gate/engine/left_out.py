@@ -45,7 +45,9 @@ def _left_out_by(node: Node, member: Member) -> LeftOut | None:
         left_out = int(member_of(masks.left_out(node, context), member.index).sum())
         return LeftOut(expression=node.text, reason="mask", cells=cells, left_out=left_out)
     for replicate in context.replicates:
-        sides = [context.lined_up(side, node.names) for side in paired_sides(node, replicate)]
+        nodes = paired_sides(node, replicate)
+        names = list(dict.fromkeys(name for side in nodes for name in side.names))
+        sides = [context.lined_up(side, names) for side in nodes]
         paired = jointly_present(sides)
         if paired is None:
             continue

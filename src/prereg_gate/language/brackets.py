@@ -87,8 +87,9 @@ def _masked(node: Node, conditions: Sequence[Node], scope: Scope) -> Node:
             "Mask the records before you summarise them, and list their factor under `replicates`. "
             "Whole units leave by `exclude`.",
         )
-    own_metrics = set(measured([node]))
-    trims = tuple(not own_metrics.isdisjoint(looked_at(condition)) for condition in fitted)
+    # Stops trimming from going unseen under another spelling of the metric.
+    own_columns = set(map(scope.column_of, measured([node])))
+    trims = tuple(not own_columns.isdisjoint(map(scope.column_of, looked_at(condition))) for condition in fitted)
     return Node(operators.MASKED, node.kind, node.axes, (node, *fitted), Mask(trims), node.text)
 
 

@@ -55,7 +55,7 @@ def refuse_pairs_across_groups(nodes: Sequence[Node], unit: str, factor: str) ->
 
 def paired_sides(node: Node, name: str) -> list[Node]:
     """Returns the arguments of a node that come from different arms, and whose cells it pairs by the named axis."""
-    if node.operation.selects or node.place_of(name) is None:
+    if node.operation.selects or node.operation.is_inference:
         return []
     sides = [arg for arg in node.args if arg.has_metric and arg.place_of(name)]
     return sides if len(sides) > 1 and len({picks_along(side, name) for side in sides}) > 1 else []
@@ -64,9 +64,9 @@ def paired_sides(node: Node, name: str) -> list[Node]:
 def pairings(roots: Iterable[Node], name: str, arms: Sequence[str]) -> Iterator[Node]:
     """Yields the parts of some rules that take a level of the named axis to be the same thing in different arms."""
     for node in walk(roots):
-        if node.place_of(name) is None or not node.args or node.operation.selects:
+        if not node.args or node.operation.selects:
             continue
-        pools_arms = any(axis.name in arms and len(axis) > 1 for axis in node.dropped_axes)
+        pools_arms = node.place_of(name) and any(axis.name in arms and len(axis) > 1 for axis in node.dropped_axes)
         picks = [{pick for pick in picks_along(side, name) if pick[0] in arms} for side in paired_sides(node, name)]
         if pools_arms or any(other != picks[0] for other in picks):
             yield node

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,6 +42,8 @@ class Scope:
     """Names that the protocol defines and no rule can use, each with the reason and the remedy."""
     analysed: tuple[Node, ...] = ()
     """The metrics that the stage's own analysis reads, if it has one."""
+    column_of: Callable[[str], str] = str
+    """Gives the same for all names of a metric that may be one column of the records."""
     revision: Revision = CURRENT
     rehearsal: bool = False
     """The levels are a few for development, and not the planned ones."""

@@ -57,8 +57,9 @@ def over_unit_means(least: int) -> Shape:
         operands = call.operands("number")
         kept = call.kept_axes(*operands)
         samples = [call.unit_means(node) if call.scope.unit in node.names else node for node in operands]
-        size = math.prod(len(axis) for axis in call.axes_of(samples) if axis not in kept)
-        if call.scope.too_few(size, least):
+        pooled = [axis for axis in call.axes_of(samples) if axis not in kept]
+        may_be_any = any(axis.arrangement == "nested" for axis in pooled)
+        if not may_be_any and call.scope.too_few(math.prod(map(len, pooled)), least):
             message = f"`{call.function.name}` needs at least {least} values."
             raise RuleError(message, "Add levels, or keep fewer axes in `by`.")
         return call.node("number", kept, samples)

@@ -8,13 +8,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from ..language import operators
-from ..language.details import Given
-from ..language.nodes import Arrangement, Axis, Level, Node, RuleError
+from ..language.nodes import Arrangement, Axis, Level, RuleError
 from ..language.revisions import Revision
-from ..language.scope import Scope
 from .arrangements import check_arrangements, check_numbers, check_same_arrangements, open_axis
-from .capacity.tables import axis_order
 from .continuation import check_continuation
 from .design import Design
 from .draws import Draw, compile_draw
@@ -24,6 +20,7 @@ from .layout import Layout
 from .model import CountSpec, DrawSpec, ProtocolSpec, StageSpec
 from .origin import Imported, Origin, Reused, Runs
 from .rules import compile_rules, stage_defaults
+from .scopes import scope_of
 from .seeds import Seed, compile_seed
 from .sources import Source, compile_sources
 from .stage import Ref, Stage
@@ -84,7 +81,7 @@ def build_stage(
     parameters = protocol.parameters | spec.parameters
     seeds = _seeds(spec, _on_first_of_pools(grid, undrawn), parameters, read, faults)
     check_draws_in_seeds(draws, seeds, faults)
-    scope = _scope(protocol, spec, grid, earlier, bool(rehearsal_levels), stage_defaults(spec, revision, faults))
+    scope = scope_of(protocol, spec, grid, earlier, bool(rehearsal_levels), stage_defaults(spec, revision, faults))
     rules = compile_rules(spec, scope, faults)
     sources = compile_sources(spec, grid, scope, faults)
     stage = Stage(
@@ -192,81 +189,6 @@ def _seeds(spec: StageSpec, grid: Grid, parameters: Mapping[str, Any], read: Rea
         with faults.at(f"seeds.{name}", str(formula)):
             seeds[name] = compile_seed(written, grid, parameters, read)
     return seeds
-
-
-def _earlier_values(earlier: Mapping[Ref, Stage]) -> dict[str, Node]:
-    """Returns the nodes of what earlier stages report or select. Of two with one name, the nearer stage's counts."""
-    nodes: dict[str, Node] = {}
-    for ref, stage in earlier.items():
-        for key, rule in stage.rules.reported.items():
-            name = f"{ref.stage}.{key}"
-            kind = "number" if rule.node.kind == "cell" else rule.node.kind
-            axes = tuple(replace(axis, foreign=True) for axis in rule.node.axes)
-            nodes.setdefault(name, Node(operators.GIVEN, kind, axes, detail=Given(name, stage=ref, reported=key)))
-        for axis in stage.design.candidates.axes:
-            detail = Given(axis.name, axis.levels, stage=ref)
-            nodes.setdefault(axis.name, Node(operators.GIVEN, axis.kind, detail=detail))
-    return nodes
-
-
-def _factor_names(grid: Grid, unit: str) -> dict[str, Node]:
-    """Returns the node of each factor's name. The levels of a nested factor go by unit."""
-    nodes = {}
-    for axis in grid.axes:
-        if axis.arrangement == "nested":
-            axes = [other for other in grid.axes if other.name in (unit, axis.name) or other.arrangement == "between"]
-            nodes[axis.name] = operators.nested_factor(axis.name, tuple(axes))
-        elif not axis.is_open:
-            nodes[axis.name] = operators.factor(axis)
-    return nodes
-
-
-def _refused_names(grid: Grid, earlier: Mapping[Ref, Stage]) -> dict[str, tuple[str, str]]:
-    """Returns the names that rest on levels which are not known at the freeze, each with a message and a remedy."""
-    refused: dict[str, tuple[str, str]] = {}
-    for ref, stage in reversed(list(earlier.items())):
-        for key, rule in stage.rules.reported.items():
-            name = f"{ref.stage}.{key}"
-            refused.pop(name, None)
-            if any(axis.is_open for axis in rule.node.axes):
-                message = f"`{name}` has a value for each of the levels that only its records gave."
-                refused[name] = (message, f"Report a summary of it in {ref}.")
-    for axis in grid.axes:
-        if axis.arrangement == "counted":
-            message = f"The ids of `{axis.name}` are kept only as hashes, so no rule can look at them."
-            refused[axis.name] = (message, "Leave rows out with `where`, or units with `exclude` on a metric.")
-    return refused
-
-
-def _scope(
-    protocol: ProtocolSpec,
-    spec: StageSpec,
-    grid: Grid,
-    earlier: Mapping[Ref, Stage],
-    rehearsal: bool,
-    revision: Revision,
-) -> Scope:
-    prefixes = {ref.stage for ref in earlier}
-    order = grid.names
-    if spec.capacity:
-        prefixes.add("capacity")
-        order = axis_order(grid.names)
-    reads = spec.analysis.reads if spec.analysis else []
-    return Scope(
-        axes=grid.axes,
-        unit=spec.unit,
-        replicates=tuple(spec.replicates),
-        confidence=spec.confidence,
-        parameters=protocol.parameters | spec.parameters,
-        derived=protocol.derived | spec.derived,
-        names=_earlier_values(earlier) | _factor_names(grid, spec.unit),
-        refused=_refused_names(grid, earlier),
-        analysed=tuple(operators.handed_over(name, grid.axes) for name in reads),
-        prefixes=prefixes,
-        revision=revision,
-        rehearsal=rehearsal,
-        order=order,
-    )
 
 
 def _design(protocol: ProtocolSpec, spec: StageSpec, grid: Grid, read: Read) -> Design:

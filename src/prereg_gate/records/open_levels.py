@@ -98,12 +98,14 @@ def layout_of(stage: Stage, sources: Sequence[Placed]) -> tuple[Layout, list[Ind
 
 def _refuse_sparse(stage: Stage, layout: Layout, rows: int) -> None:
     """Keeps memory in step with the rows. Every unit takes as much room as the largest one."""
-    if layout.size > MAX_RECORDS or layout.size > max(FREE_CELLS, MOST_CELLS_PER_ROW * rows):
+    # A trial that is in one arm leaves a cell empty in each other, however even the units are.
+    limit = min(MAX_RECORDS, max(FREE_CELLS, MOST_CELLS_PER_ROW * rows * stage.design.arms.size))
+    if layout.size > limit:
         shape = " by ".join(f"{len(axis):,} {axis.name}" for axis in layout.axes)
         raise InvalidError(
             "too-uneven",
             f"The {rows:,} rows of {stage.ref} would take {layout.size:,} cells ({shape}), since each unit gets as "
-            f"many as the largest. The limit is {FREE_CELLS:,}, or {MOST_CELLS_PER_ROW} for each row up to 10 million.",
+            f"many as the largest. For these rows, the limit is {limit:,}.",
             "Look for rows that have another unit's id. If the sizes are right, average the replicates in your own "
             "pipeline, and hand in one row for each unit and arm.",
         )

@@ -17,7 +17,7 @@ def open_parts(stage: Stage) -> Iterator[tuple[str, str]]:
     design = stage.design
     unit = name(design.unit.name)
     if design.required is not None:
-        text = f"{design.required:,} of {unit} are judged, whose ids are not known yet."
+        text = f"{counted(design.required, 'unit')} ({unit}) will be judged, whose ids are not known yet."
         if stage.spec.exclude:
             text += " One that is excluded is replaced."
         if design.first:

@@ -44,7 +44,7 @@ def _verdict_cases(result: Result) -> Iterator[_Case]:
     problem = None
     if result.verdict != "pass":
         problem = " ".join([f"The verdict is {result.verdict}.", *result.reasons])
-    yield _Case("verdict", result.verdict, problem)
+    yield _Case("verdict", f"{result.verdict}, outcome {result.outcome}" if result.outcome else result.verdict, problem)
     for name, outcome in result.validity.items():
         yield _outcome_case(f"validity.{name}", outcome)
     for name, outcome in result.checks.items():

@@ -161,7 +161,10 @@ def stage_status(state: State, stage: StageEvidence, activity: Activity = IDLE) 
         return status("void", "a violation touches it")
     if stage.result and stage.verdict:
         missed = [name for name, outcome in stage.result.checks.items() if not outcome.passed]
-        return status(stage.verdict, f"missed {listed(missed, 3)}" if missed else "")
+        details = [f"outcome {stage.result.outcome}"] if stage.result.outcome else []
+        if missed:
+            details.append(f"missed {listed(missed, 3)}")
+        return status(stage.verdict, "; ".join(details))
     if ref in state.evidence.closed:
         return status("void" if state.evidence.is_void(ref) else "closed", state.evidence.closed[ref])
     obstacles = state.obstacles_to(ref)
