@@ -7,6 +7,8 @@ import corpus
 import pytest
 from builder import disclosed
 
+from prereg_gate.evidence import kinds
+
 
 def assert_standing(lab, expected):
     """The audit is green, still discloses what it did, and every stage stands where it stood."""
@@ -81,3 +83,14 @@ def test_the_first_corpus_calls_every_function(twin):
     }
     assert set(re.findall(r"(\w+)=", text)) == {"by", "confidence", "sides", "versus", "method", "test", "side"}
     assert set(re.findall(r'test="(\w+)"', text)) == {"t", "sign", "wilcoxon", "permutation"}
+
+
+def test_some_corpus_holds_each_format_that_is_written_now(tmp_path):
+    """A release that brings a format must bring a study that has it."""
+    formats = {"timestamp/1"}  # the first corpus has this one, which the test above shows
+    for name in ("selection-judged", "withdrawal", "amended-judged", "ragged-judged"):
+        lab = corpus.unpack(f"corpus-2/{name}", tmp_path / name)
+        for path in lab.git("ls-files", "gates/*.json").splitlines():
+            document = lab.load(path)
+            formats.add(document.get("provenance", document).get("format") or kinds.place_of(path).kind.format)
+    assert formats >= {kind.format for kind in kinds.KINDS.values()}
