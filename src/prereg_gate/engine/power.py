@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -24,9 +26,10 @@ from .population import Population
 
 SIMULATIONS = 10_000
 BATCH = 400_000  # simulated numbers in memory at a time
-BUDGET = 100_000_000  # of numbers, beyond which there are fewer simulations by default
+BUDGET = 15_000_000  # of numbers, beyond which there are fewer simulations by default
 BOOTSTRAP_DRAWS = 500
 ANALYSED_SIMULATIONS = 100  # by default, where each takes a run of the stage's own analysis
+_MOST_THREADS = 8
 _SURE = 0.995  # a check that is at least this likely to pass is not weak
 
 
@@ -174,8 +177,7 @@ def _numbers_per_unit(stage: Stage, population: Population) -> int:
 
 
 def _simulate(model: _Model, simulations: int, units: int) -> _Tally:
-    """Judges simulated records of `units` units. The seed is fixed, so the same input gives the same answer."""
-    rng = np.random.default_rng(0)
+    """Judges simulated records of `units` units. Each batch has a fixed seed, so the answer is always the same."""
     stage = model.stage
     drawn_units = units
     if stage.design.required is not None:
@@ -185,8 +187,9 @@ def _simulate(model: _Model, simulations: int, units: int) -> _Tally:
     if not stage.design.is_full_grid or model.analyse:
         stage = stage.on(_simulated_layout(stage, model.population, drawn_units))
     per_batch = max(1, BATCH // (_numbers_per_unit(stage, model.population) * drawn_units))
-    tally = _Tally(stage, simulations)
-    for done in range(0, simulations, per_batch):
+
+    def judged_batch(done: int) -> StageBatch:
+        rng = np.random.default_rng([0, done])
         columns = _draw_columns(stage, model.population, rng, min(per_batch, simulations - done), drawn_units)
         batch = StageBatch(stage, columns, model.given, draws=BOOTSTRAP_DRAWS).after_exclusion()
         if drawn_units > units:
@@ -194,7 +197,18 @@ def _simulate(model: _Model, simulations: int, units: int) -> _Tally:
         if model.analyse:
             outputs = model.analyse([request_of(batch, {}, index) for index in range(batch.size)])
             batch = replace(batch, given={**batch.given, **values_of(stage, outputs)})
-        tally.add(batch)
+        batch.passes()  # the work, which `add` then finds done
+        return batch
+
+    tally = _Tally(stage, simulations)
+    starts = range(0, simulations, per_batch)
+    # numpy lets go of the interpreter's lock, so threads help. The stage's own analysis runs one batch at a time.
+    threads = 1 if model.analyse else min(os.cpu_count() or 1, _MOST_THREADS)
+    with ThreadPoolExecutor(threads) as pool:
+        in_turn = map if threads == 1 else pool.map
+        for first in range(0, len(starts), 2 * threads):  # a few at a time, which bounds the memory
+            for batch in in_turn(judged_batch, starts[first : first + 2 * threads]):
+                tally.add(batch)
     return tally
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..errors import listed, suggestion
+from ..stats.ties import shortened_number
 from . import brackets, operators, shapes
 from .calls import Call
 from .details import RELATIONS, Arithmetic, Comparison, Output, Sign
@@ -75,6 +76,8 @@ class _Compiler:
             node = _SYNTAX[type(tree)](self, tree)
             is_name = not node.args or isinstance(node.detail, Output)
             may_be_single = is_name and not isinstance(node.constant, int | str)
+            if may_be_single and isinstance(node.constant, float):
+                may_be_single = shortened_number(node.constant) != node.constant
             shortens = may_be_single and self.scope.revision.single_precision == "short"
             return replace(node, text=text, shortens=shortens)
         except RuleError as error:

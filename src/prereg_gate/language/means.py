@@ -112,6 +112,9 @@ def _lines(arm: Node, context: EvalContext) -> list[Line]:
 
 def _exact_bound(node: Node, line: Line, context: EvalContext) -> Floats:
     """Returns the exact bound in the cells whose terms are true or false, and NaN in the others."""
+    first_term = context.value(line.terms[0]).data
+    if not ((first_term == 0) | (first_term == 1)).any():  # which rules out most metrics at little cost
+        return np.asarray(np.nan)
     level = node.detail_as(Bound).level
     is_written_so = any(binary.is_written_as_truth(term, context) for term in line.terms)
     wants_lowest = (node.operation.end == "lower") == (line.slope > 0)
@@ -119,9 +122,6 @@ def _exact_bound(node: Node, line: Line, context: EvalContext) -> Floats:
     def statistic(*arrays: Floats) -> tuple[Floats]:
         samples = arrays[::2]
         result = np.full(samples[0].shape[:-1], np.nan)
-        first_unit = samples[0][..., 0]
-        if not ((first_unit == 0) | (first_unit == 1)).any():  # which rules out most metrics at no cost
-            return (result,)
         is_binary = binary.are_true_or_false(samples, is_written_so)
         if is_binary.any():
             result[is_binary] = _rate_bound([sample[is_binary] for sample in samples], level, wants_lowest)

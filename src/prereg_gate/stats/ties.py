@@ -6,6 +6,8 @@ tie if they differ by no more than that error. So `0.3 - 0.2 >= 0.1` holds, and 
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -66,3 +68,10 @@ def shortened(x: Floats) -> Floats:
     result = x.copy()
     result[is_single] = shortest
     return result
+
+
+@lru_cache(maxsize=1024)
+def shortened_number(number: float) -> float:
+    """Returns one number as `shortened` would. A rule's constants are asked once, and not at each evaluation."""
+    with np.errstate(all="ignore"):
+        return float(shortened(np.array([number]))[0])
