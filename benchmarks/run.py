@@ -49,7 +49,7 @@ def row(name, seconds, baseline=None, memory=None):
 
 def compare(name, folder, ours, theirs=None, fresh=False, their_folder=None, program=GATE):
     """The two take turns, after a round for the caches and the memory. `fresh` undoes what ours recorded."""
-    kept, times = [part for part in (".git", "gates") if fresh], []
+    kept, times = [part for part in (".git", "gates", "protocols") if fresh], []
     for part in kept:
         shutil.copytree(folder / part, folder.parent / "kept" / part)
     for turn in range(REPEATS + 1):
@@ -91,6 +91,31 @@ def table(scratch):
     compare(
         "First `check`, 1,000,000 rows with text, empty cells and `where`", folder, ["check", "s"], baseline, fresh=True
     )
+
+
+@group
+def ragged(scratch):
+    for people in (200, 2000):
+        studies.ragged_trials(folder := scratch(), people)
+        name = f"First `check`, about {people * 500:,} ragged rows with `between`, a mask and `take`"
+        compare(name, folder, ["check", "s"], [sys.executable, HERE / "baseline_ragged.py"], fresh=True)
+
+
+@group
+def later(scratch):
+    """The commands that come after a stage's runs."""
+    for tasks in (6, 60):
+        key = scratch() / "key"
+        studies.call(key.parent, "ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key)
+        studies.trivial_runs(folder := scratch(), tasks, 5)
+        size = f"{tasks * 5} records"
+        studies.call(folder, GATE, "run", "s")
+        studies.call(folder, GATE, "check", "s")
+        compare(f"`explore`, {size}", folder, ["explore", "s", "median(score)"])
+        compare(f"`replicate`, {size}", folder, ["replicate", "s"])
+        compare(f"`witness`, {size}", folder, ["witness", "--key", key], fresh=True)
+        compare(f"`audit --no-history`, {size}", folder, ["audit", "--no-history"])
+        compare(f"`amend`, {size}", folder, ["amend", "p", "--as", "q", "--reason", "More."], fresh=True)
 
 
 @group

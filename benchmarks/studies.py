@@ -169,3 +169,22 @@ def training_log(folder, tasks, models):
         for task, model in runs
     )
     commit(folder, {"results.csv": "task,model,split,score,loss\n" + "".join(lines)})
+
+
+def ragged_trials(folder, people):
+    """From 400 to 600 trials for each person, a tenth of which stand twice."""
+    text = (
+        'title = "Simulated"\n[stages.s]\nrecords = "results.csv"\ntake = "last"\nunit = "person"\n'
+        f'factors = {{ person = {{ count = {people} }}, group = ["a", "b"], trial = "any" }}\n'
+        'between = ["group"]\nreplicates = ["trial"]\nderived.kept = "mean(rt[rt < 2000], by=person)"\n'
+        """checks.c = 'lower(kept[group == "b"], versus=kept[group == "a"]) > 0'\n"""
+    )
+    commit(folder, {"protocols/p.toml": text})
+    call(folder, GATE, "freeze")
+    rng = random.Random(0)
+    lines = []
+    for person in range(people):
+        for row in range(rng.randint(400, 600)):
+            time = rng.gauss(600 + 50 * (person % 2), 100) * rng.choice([1] * 99 + [5])
+            lines.append(f"p{person},{'ab'[person % 2]},{row - row // 10},{time:.1f}\n")
+    commit(folder, {"results.csv": "person,group,trial,rt\n" + "".join(lines)})

@@ -1,7 +1,12 @@
-"""Each writing command is killed, or finds the disk full, at each of its steps in turn."""
+"""Each writing command is killed, or finds the disk full, at each of its steps in turn.
+
+Most steps of a command that starts runs only build their snapshot, so there every fifth is tried. With GATE_WALKS set,
+all are.
+"""
 
 import itertools
 import json
+import os
 import re
 import shutil
 
@@ -60,8 +65,9 @@ def test_the_next_command_carries_on(tmp_path, scene):
     prepare(start)
     # Many faults leave the same things behind, and the next command need be tried on those only once.
     tried = set()
-    for fault in ("kill", "full"):
-        for step in itertools.count(1):
+    stride = 5 if scene in ("run", "rehearse") and "GATE_WALKS" not in os.environ else 1
+    for fault, first in (("kill", 1), ("full", 1 + stride // 2)):
+        for step in itertools.count(first, stride):
             # Each copy is alone in its folder. A run links every neighbour, so each would add a step, without end.
             lab = Lab(shutil.copytree(start.path, tmp_path / f"{fault}-{step}" / "study"))
             status, output, errors = lab.attempt(*words, "--json", FAULT=f"{fault} {step}")

@@ -123,7 +123,7 @@ def test_bca_is_scipys_on_the_same_draws_also_after_an_exclusion():
 
 
 def test_the_jackknife_leaves_out_groups_of_many_units():
-    assert np.concatenate(list(resampling.jackknife(2, 5))).tolist() == [[1, 3, 4], [0, 2, 4]]
+    assert np.concatenate(list(resampling.jackknife(2, [5]))).tolist() == [[1, 3, 4], [0, 2, 4]]
 
 
 def test_a_crossed_bound_is_the_two_way_analysis_of_variance():

@@ -89,3 +89,11 @@ def test_a_later_stage_takes_its_values_from_the_earlier_rehearsal(lab):
 def test_power_from_assumptions_records_nothing(lab):
     text = lab.draft().text("power", "confirm", "--assume", "acc=0.9,0", "--simulations", "200")
     assert "100.0% chance" in text and "200 simulations" in text and not rehearsals(lab)
+
+
+def test_power_draws_a_trait_of_a_person_once_and_not_for_each_trial(lab):
+    text = IMPORTED.replace('seed = "1..3"', 'seed = { count = 20 }, trial = "any"')
+    lab.draft(text + 'replicates = ["trial"]\nexclude = { when = "not awake", at_most = 5 }\n')
+    rows = [f"q{person},{0.9 + (person * trial % 7) / 100},1\n" for person in range(20) for trial in range(50)]
+    lab.put({"pilot.csv": "seed,acc,awake\n" + "".join(rows)})
+    assert lab.gate("power", "pilot", "--from", "pilot.csv", "--simulations=200")["power"] > 0.95

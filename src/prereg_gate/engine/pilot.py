@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ..errors import InvalidError, counted, listed
-from ..language.needs import Need
+from ..language.needs import Need, needs_of
 from ..language.values import Value, arranged
 from ..protocol.stage import Stage
 from ..stats.ties import Floats
@@ -20,6 +20,19 @@ def from_pilot(stage: Stage, pilot: Stage, columns: Mapping[str, Value]) -> Popu
     metrics = _by_unit_replicate_and_arm(stage, pilot, columns)
     levels = {name: len(pilot.layout.levels[name]) for name in stage.design.replicates}
     return estimated(stage, pilot, metrics, levels, true_or_false_metrics(stage, metrics))
+
+
+def traits_in(stage: Stage, pilot: Stage, columns: Mapping[str, Value]) -> frozenset[str]:
+    """Returns the metrics that only `exclude` reads, and that never differ within one of the pilot's units."""
+    if stage.rules.exclude is None:
+        return frozenset()
+    unit_axis = 1 + pilot.layout.names.index(pilot.design.unit.name)
+    traits = set()
+    for name in needs_of([stage.rules.exclude.node]).keys() - needs_of(stage.rules.outcome).keys():
+        by_unit = np.moveaxis(columns[name].data, unit_axis, 0).reshape(columns[name].data.shape[unit_axis], -1)
+        if not (np.fmax.reduce(by_unit, axis=1) > np.fmin.reduce(by_unit, axis=1)).any():
+            traits.add(name)
+    return frozenset(traits)
 
 
 def true_or_false_metrics(stage: Stage, metrics: Mapping[str, Value]) -> list[bool]:

@@ -69,6 +69,8 @@ class Population:
     """How many levels of the nested factors each unit has in each arm."""
     shares: Sequence[int] = ()
     """The sizes of the groups of `between`, relative to each other. With none, they are equal."""
+    traits: frozenset[str] = frozenset()
+    """The metrics that are the same in all of a unit's records, as whether a person was attentive is."""
     notes: list[str] = field(default_factory=list)
 
     def draw(self, rng: np.random.Generator, simulations: int, units: int, levels: Sequence[int]) -> Floats:

@@ -61,6 +61,7 @@ class _Tally:
         self.rules = stage.rules
         self.simulations = simulations
         self.passes = 0
+        self.over_limit = 0
         self.checks = dict.fromkeys(stage.rules.checks, 0)
         self.validity = dict.fromkeys(stage.rules.validity, 0)
 
@@ -70,6 +71,7 @@ class _Tally:
         A simulation that excludes too many units counts against every rule.
         """
         self.passes += int(batch.passes().sum())
+        self.over_limit += int(np.broadcast_to(~batch.within_limit, batch.size).sum())
         for name, rule in self.rules.checks.items():
             self.checks[name] += int((batch.holds(rule).any(-1) & batch.within_limit).sum())
         for name, rule in self.rules.validity.items():
@@ -125,7 +127,7 @@ def power(
         weakest=weak_checks[:5],
         by_units={str(units): tallies[units].passes / tallies[units].simulations for units in tallies},
         basis=basis,
-        notes=[*population.notes, *_notes(stage)],
+        notes=[*population.notes, *_notes(stage), *_notes_on_exclusions(tally)],
     )
 
 
@@ -138,6 +140,13 @@ def _affordable_simulations(stage: Stage, population: Population) -> int:
     numbers_drawn = _numbers_per_unit(stage, population) * len(stage.design.unit)
     numbers_resampled = _bootstraps(stage) * BOOTSTRAP_DRAWS * len(stage.design.unit) * stage.design.arms.size
     return min(SIMULATIONS, max(100, BUDGET // (numbers_drawn + numbers_resampled)))
+
+
+def _notes_on_exclusions(tally: _Tally) -> list[str]:
+    share = tally.over_limit / tally.simulations
+    if share <= 1 - _SURE:
+        return []
+    return [f"In {share:.0%} of the simulations, more units were excluded than `at_most` allows."]
 
 
 def _notes(stage: Stage) -> list[str]:
@@ -255,6 +264,9 @@ def _draw_columns(
         if texts is not None:
             texts = texts[rng.integers(len(texts), size=values.shape[:3])]
         value = Value.exact(numbers, texts)._replace(written_as_truth=name in population.truths)
+        # Drawn anew for each record, a rare trait would exclude nearly every unit that has many records.
+        if name in population.traits:
+            value = value.map(lambda array: np.broadcast_to(array[:, :, :1, :1], array.shape))
         by_factor = value.map(lambda array: array.reshape(-1, units, *replicates, *arms.shape))
         columns[name] = arranged(by_factor, (*stage.design.sampled, *arms.names), stage.layout.names)
     return columns

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..engine.assumptions import from_assumptions
 from ..engine.earlier import handed_on
-from ..engine.pilot import from_pilot
+from ..engine.pilot import from_pilot, traits_in
 from ..engine.population import Population
 from ..engine.power import Power, unit_counts
 from ..engine.power import power as simulate
@@ -66,6 +66,7 @@ def _from_development_data(workspace: Workspace, stage: Stage, files: Sequence[P
         source = f"the rehearsal of {rehearsed}"
     is_even = stage.design.is_full_grid and data.stage.layout.present is None
     population = (from_pilot if is_even else from_uneven_pilot)(stage, data.stage, data.columns)
+    population.traits = traits_in(stage, data.stage, data.columns)
     claimed = shared_units(stage, SeenUnits.of_stage(data.stage))
     if claimed and stage.design.untouched:
         population.notes.append(
