@@ -148,13 +148,13 @@ def test_a_large_file_is_copied_only_once_the_work_tree_has_another(lab):
 
 
 def test_a_study_that_moved_runs_in_its_frozen_layout(tmp_path):
-    Lab.create(tmp_path / "lab", "study").freeze(files={"../shared": "a", ".gitignore": "data\n"})
+    Lab.create(tmp_path / "lab", "study").freeze(files={"../common": "a", ".gitignore": "data\n"})
     (tmp_path / "beside").write_text("c")
     top = Lab(tmp_path / "lab")
     (top / "deep").mkdir()
     top.git("mv", "study", "deep/study")
     moved = Lab(top.save() / "deep/study").put({"data": "b"})
-    assert seen(moved, "[open(name).read() for name in ('../shared', 'data', '../../beside')]")[0] == ["a", "b", "c"]
+    assert seen(moved, "[open(name).read() for name in ('../common', 'data', '../../beside')]")[0] == ["a", "b", "c"]
 
 
 def test_content_that_a_squash_has_lost_is_disclosed(lab, tmp_path):
