@@ -83,7 +83,8 @@ def _result_files(tree, history, changes, stage):
     other = [result for result in contents if judged.get(result.file.path) != digest_of(result.file.data).sha]
     early = [] if stage.stage.spec.retrospective else [result for result in contents if not result.source.known]
     old_lookups = [result for source, _ in present for result in _committed_lookups(history, changes, source)]
-    return ResultFiles(early, present, other, old_lookups)
+    committed = [result for result in contents if result.commits and result not in other]
+    return ResultFiles(early, present, other, old_lookups, judged=committed)
 
 
 def _committed_lookups(history, changes, source):

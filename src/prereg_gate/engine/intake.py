@@ -13,6 +13,7 @@ import numpy as np
 from ..errors import MissingRecordsError, SurplusRecordError, counted
 from ..language.values import Value, arrange
 from ..protocol.stage import Ref, Stage
+from ..records.row_checks import SET_ASIDE
 from ..records.stage_arrays import StageArrays, missing_records
 from .accounting import count_rows
 from .batch import StageBatch
@@ -113,12 +114,14 @@ def _too_few(batch: StageBatch, remedy: str) -> MissingRecordsError:
     gaps = stage.design.gaps(layout) & arrange(batch.incomplete, [layout.unit], layout.names)[0]
     if stage.design.may_miss is None:
         remedy += " If that unit cannot be completed, move its rows aside, replace it, and say so with `gate note`."
+        remedy += f" {SET_ASIDE}"
     return missing_records(stage, layout, gaps, remedy)
 
 
 def _too_many(batch: StageBatch) -> SurplusRecordError:
     return SurplusRecordError(
         _tally(batch),
-        "Look for an id that is spelt in two ways. If more came than were planned, hand in the first, keep the others "
-        'in another file, and say so with `gate note`. A draft takes the first by a column with `first = "started"`.',
+        "Look for an id that is spelt in two ways. If more came than were planned, hand in the first, move the others "
+        f"aside, and say so with `gate note`. {SET_ASIDE} "
+        'A draft takes the first by a column with `first = "started"`.',
     )

@@ -24,8 +24,17 @@ from .schema import Schema
 from .sheet import Sheet
 from .stage_arrays import StageArrays, shape_hint
 
+KEEP_ASIDE = (
+    "Keep such rows outside the study's folder, or in a file that git ignores: a new tracked file can be "
+    "`code-changed`."
+)
+SET_ASIDE = f"{KEEP_ASIDE} If they were committed, the verdict discloses `retried`, which a demand must `--allow`."
+"""What it costs to follow a remedy that takes records out of a stage's files."""
+
 _COPY = "They have the same values, so remove the one that is a copy."
-_SECOND_TRY = "If the run was made twice, hand in the first, move the other aside, and say so with `gate note`."
+_SECOND_TRY = (
+    f"If the run was made twice, hand in the first, move the other aside, and say so with `gate note`. {SET_ASIDE}"
+)
 _STEPS = (
     'If the rows are steps of one run, a draft picks one with `take = "last"` or `where`; once frozen, hand in only '
     "the planned one."
@@ -99,7 +108,7 @@ def _undeclared(stage: Stage, sheet: Sheet, row: int, factor: str) -> GateError:
         f"{place}: no stage declares a record with {factor} = {repr(cell)[:60]}. "
         f"{stage.ref} has {listed(stage.layout.levels[factor])}.",
         "If it is a slip or not a result (a row of totals, say), correct or remove it; a draft can leave it out with "
-        "`where`. If more runs were made than planned, say so with `gate note` and keep them in another file.",
+        f"`where`. If more runs were made than planned, move them aside and say so with `gate note`. {KEEP_ASIDE}",
     )
 
 

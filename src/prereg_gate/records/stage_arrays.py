@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -191,15 +192,57 @@ class StageArrays:
         unjudged = np.unravel_index(cells[positions < 0], self.grid.shape)[self.grid.names.index(self.grid.unit)]
         if any(hashed(self.grid.units[unit]) not in beyond for unit in np.unique(unjudged).tolist()):
             return True
-        for name, column in self.columns().items():
-            current = column.map(lambda array: array.ravel()[cells[positions >= 0]])
-            stored = stored_values[name].map(lambda array: array.ravel()[positions[positions >= 0]])
-            if not np.array_equal(current.data, stored.data, equal_nan=True):
-                return True
-            # The spelling of a number does not matter.
-            if current.text is not None and ((current.text != stored.text) & np.isnan(current.data)).any():
-                return True
-        return self.has_duplicates
+        places = positions[positions >= 0]
+        current = [_at(column, cells[positions >= 0]) for column in self.columns().values()]
+        if self.has_duplicates:
+            return True
+        stored = [stored_values[name] for name in self.needs]
+        if all(_agree(ours, _at(theirs, places)) for ours, theirs in zip(current, stored, strict=True)):
+            return False
+        unordered = self._unordered_factors()
+        if not unordered:
+            return True
+        # The rows may have been sorted, so each only has to be among the judged ones, as often as it stands here.
+        all_places = np.flatnonzero(judged.mask)
+        judged_rows = _row_counts(judged, unordered, all_places, [_at(column, all_places) for column in stored])
+        return not _row_counts(judged, unordered, places, current) <= judged_rows
+
+    def _unordered_factors(self) -> list[str]:
+        """The nested factors whose levels only count the rows, and which no rule or script can look at."""
+        if self.stage.analysis:
+            return []
+        names = []
+        for name in self.stage.design.nested:
+            is_numbered = all(group.found[name].is_numbered for group in self.groups if len(group.positions))
+            if is_numbered and name not in self.stage.rules.nested_factors:
+                names.append(name)
+        return names
+
+
+def _at(column: Value, positions: Indices) -> Value:
+    """Returns a column's cells at some flat positions."""
+    return column.map(lambda array: array.ravel()[positions])
+
+
+def _agree(current: Value, stored: Value) -> bool:
+    """Whether two runs of cells have the same values. The spelling of a number does not matter."""
+    if not np.array_equal(current.data, stored.data, equal_nan=True):
+        return False
+    return current.text is None or not ((current.text != stored.text) & np.isnan(current.data)).any()
+
+
+def _row_counts(
+    layout: Layout, unordered: Collection[str], positions: Indices, columns: Sequence[Value]
+) -> Counter[tuple[Any, ...]]:
+    """Counts the records that have the same values and the same levels, but for those of the `unordered` factors."""
+    indices = zip(layout.names, np.unravel_index(positions, layout.shape), strict=True)
+    fields = [places.tolist() for name, places in indices if name not in unordered]
+    for column in columns:
+        cells = column.data.astype(object)
+        is_no_number = np.isnan(column.data)
+        cells[is_no_number] = None if column.text is None else column.text[is_no_number]
+        fields.append(cells.tolist())
+    return Counter(zip(*fields, strict=True))
 
 
 def missing_records(stage: Stage, recorded: Layout, gaps: Truths, remedy: str) -> MissingRecordsError:

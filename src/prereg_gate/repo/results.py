@@ -61,9 +61,9 @@ def gather_results(
         search = _Search(git, facts, history, stage, contents)
         is_deep = in_depth(stage)
         present = search.present(work_tree) if work_tree and (is_deep or not search.is_open) else None
-        other = search.other(present or []) if is_deep else None
+        other, judged = search.other_and_judged(present or []) if is_deep else (None, [])
         old_lookups = search.old_lookups(contents) if is_deep else []
-        results[stage.ref] = ResultFiles(search.early(present or []), present, other, old_lookups)
+        results[stage.ref] = ResultFiles(search.early(present or []), present, other, old_lookups, judged=judged)
     return with_old_copies(git, facts, history, results, stashed)
 
 
@@ -155,8 +155,10 @@ class _Search:
         openers = [self.stage.locked.path, *(self.stage.earlier[ref].gate_path for ref in self.stage.stage.after)]
         return all(self.facts.is_after(commit, path) for path in openers)
 
-    def other(self, present: Sequence[tuple[Source, Sequence[File]]]) -> list[ResultFile]:
-        """The contents that are not the judged ones. Without a gate, those are the work tree's."""
+    def other_and_judged(
+        self, present: Sequence[tuple[Source, Sequence[File]]]
+    ) -> tuple[list[ResultFile], list[ResultFile]]:
+        """The contents that are not judged, and the committed ones that are. Without a gate, the work tree's are."""
         gate = self.stage.gate
 
         def is_judged(file: File) -> bool:
@@ -176,13 +178,20 @@ class _Search:
 
         # Most committed files are the very ones in the work tree. Git's id shows that without a second reading.
         unknown = []
+        committed = []
         for content in self.committed:
-            if content.path not in judged or not self._is_same(judged[content.path], content):
+            if content.path in judged and self._is_same(judged[content.path], content):
+                committed.append(ResultFile(content.source, judged[content.path], content.commits))
+            else:
                 unknown.append(content)
         # A lookup that git has never held can only be read as it is now.
         lookups_now = {path: data for _, files in present for file in files for path, data in file.lookups}
-        earlier = self._read(unknown, lookups_now)
-        return others + [result for result in earlier if gate is None or not is_judged(result.file)]
+        for result in self._read(unknown, lookups_now):
+            if gate is not None and is_judged(result.file):
+                committed.append(result)
+            else:
+                others.append(result)
+        return others, committed
 
     def _is_same(self, file: File, content: _Committed) -> bool:
         """Whether a committed content, with its committed lookups, is the one of a file in the work tree."""

@@ -79,6 +79,8 @@ class ResultFiles(NamedTuple):
     """The contents that lookups had in commits which are not shown to have come after the freeze."""
     lookalikes: Sequence[tuple[ResultFile, ResultFile]] = ()
     """A judged table, with a file of its format and of about its size that did not follow the freeze."""
+    judged: Sequence[ResultFile] = ()
+    """The committed contents that are not among `other`, with the commits that brought them in."""
 
 
 class Tokens(NamedTuple):

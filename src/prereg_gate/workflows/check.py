@@ -16,6 +16,7 @@ from ..evidence.models import TOOL, Analysis, Gate, Values
 from ..evidence.stages import StageEvidence
 from ..execution.spool import Spool, has_records
 from ..records.cells import to_cells
+from ..records.row_checks import SET_ASIDE
 from ..repo import commit
 from ..repo.clock import now
 from ..repo.facts import Reach
@@ -151,7 +152,7 @@ def _naming_ids(error: ViolationError, records: Records) -> ViolationError:
         return error
     remedy = (
         f"Here {listed(named, 20)}. If these are other units under the same ids, give them new ids. If they are the "
-        "same, move their rows aside, replace them, and say so with `gate note`."
+        f"same, move their rows aside, replace them, and say so with `gate note`. {SET_ASIDE}"
     )
     return ViolationError(error.code, error.message, remedy)
 

@@ -6,12 +6,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from ...errors import GateError, InvalidError, MissingExtraError, listed
+from ...evidence.formats import lf, sha256
 from ...evidence.pointers import FETCH, pointed_at
 from ...evidence.stages import StageEvidence
 from ...language.needs import needs_of
 from ...protocol.ids import is_hashed
 from ...records.files import LookupFile
 from ...records.importing import find_records, looked_up_outcomes
+from ..earlier_samples import commit_with_other_sample
 from ..facts import Facts, ResultFile
 from ..findings import Accusation, Finding, Gap, Obstacle, disclose
 from .early_records import commits_before
@@ -77,7 +79,7 @@ def old_lookups_are_disclosed(facts: Facts) -> Iterator[Finding]:
 
 
 def records_were_not_replaced(facts: Facts) -> Iterator[Finding]:
-    """Stops: running again until the result is good, and editing a result file after its verdict."""
+    """Stops: running again or adding records until the result is good, and editing a result file after its verdict."""
     for ref, stage in facts.evidence.stages.items():
         if not stage.stage.sources or stage.result is None:
             continue
@@ -87,12 +89,16 @@ def records_were_not_replaced(facts: Facts) -> Iterator[Finding]:
             continue
         try:
             replaced = _replaced_files(facts, stage, results.other)
+            commit = None if replaced else commit_with_other_sample(facts, stage, results)
         except MissingExtraError as error:
             yield Gap(f"the earlier versions of the result files of {ref} ({error.message.rstrip('.')})")
             continue
         if replaced:
             message = f"An earlier commit had other values for some of these records, in {listed(replaced, 4)}."
             yield disclose("retried", ref, message)
+        if commit:
+            outcome = "are not the judged ones" if stage.stage.analysis else "would not have passed"
+            yield disclose("retried", ref, f"Commit {commit[:10]} had complete records already, which {outcome}.")
         problem = _change_since_verdict(
             stage, [result for result in results.other if not result.commits and not result.is_unread]
         )
@@ -114,8 +120,18 @@ def _replaced_files(facts: Facts, stage: StageEvidence, others: Sequence[ResultF
     for result in candidates:
         with suppress(InvalidError):
             if stage.is_contradicted_by(find_records(stage.stage, [(result.source, [result.file])])):
-                replaced[result.file.path] = None
+                for path in (result.file.path, *_changed_lookups(stage, result)):
+                    replaced[stage.stage.stored_name(path)] = None
     return list(replaced)
+
+
+def _changed_lookups(stage: StageEvidence, result: ResultFile) -> list[str]:
+    """The paths of a file's lookups whose contents are not the judged ones."""
+    paths = []
+    for path, data in result.file.lookups:
+        if data is not None and {sha256(data), sha256(lf(data))}.isdisjoint(stage.judged_hashes(path)):
+            paths.append(path)
+    return paths
 
 
 def _change_since_verdict(stage: StageEvidence, changed: Sequence[ResultFile]) -> str:
@@ -135,4 +151,8 @@ def _change_since_verdict(stage: StageEvidence, changed: Sequence[ResultFile]) -
     changed_paths = {result.file.path for result in changed}
     emptied = sorted(filter(stage.judged_hashes, changed_paths - set(records.sources)))
     paths = records.sources if contradicts else emptied
-    return f"{listed(paths, 4)} now gives other values" if paths else ""
+    if not paths:
+        return ""
+    lookups = {path for result in changed for path in _changed_lookups(stage, result)}
+    read_with = f", read with {listed(sorted(lookups), 4)}," if lookups else ""
+    return f"{listed(paths, 4)}{read_with} now gives other values"
