@@ -39,7 +39,9 @@ class _Holder(NamedTuple):
 def values_are_new(facts: Facts) -> Iterator[Finding]:
     """Stops: handing in an earlier stage's values under new levels, or a runner that maps new seeds to old ones."""
     judged = [stage for stage in facts.evidence.stages.values() if stage.result and not stage.reused]
-    if not judged:
+    custody = facts.evidence.custody
+    is_alone = len(facts.evidence.stages) == 1 and not custody.elsewhere and not custody.neighbours
+    if not judged or is_alone:
         return
     by_size: dict[int, list[_Holder]] = defaultdict(list)
     for holder in (*_own_holders(facts), *_neighbouring_holders(facts)):
