@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -29,7 +28,6 @@ BATCH = 400_000  # simulated numbers in memory at a time
 BUDGET = 15_000_000  # of numbers, beyond which there are fewer simulations by default
 BOOTSTRAP_DRAWS = 500
 ANALYSED_SIMULATIONS = 100  # by default, where each takes a run of the stage's own analysis
-_MOST_THREADS = 8
 _SURE = 0.995  # a check that is at least this likely to pass is not weak
 
 
@@ -96,6 +94,7 @@ def power(
     simulations: int | None,
     advance: Callable[[], None],
     analyse: Analyse | None = None,
+    threads: int = 1,
 ) -> Power:
     """Simulates the stage's records and judges them as `check` would.
 
@@ -107,7 +106,7 @@ def power(
     tallies = {}
     for units in unit_counts(stage):
         count = simulations if units == planned else max(min(20, simulations), simulations // 10)
-        tallies[units] = _simulate(_Model(stage, population, given, analyse), count, units)
+        tallies[units] = _simulate(_Model(stage, population, given, analyse), count, units, threads)
         advance()
     tally = tallies[planned]
     chance = tally.passes / simulations
@@ -185,7 +184,7 @@ def _numbers_per_unit(stage: Stage, population: Population) -> int:
     return math.prod(_replicate_levels(stage, population)) * stage.design.arms.size * len(stage.rules.needs)
 
 
-def _simulate(model: _Model, simulations: int, units: int) -> _Tally:
+def _simulate(model: _Model, simulations: int, units: int, threads: int) -> _Tally:
     """Judges simulated records of `units` units. Each batch has a fixed seed, so the answer is always the same."""
     stage = model.stage
     drawn_units = units
@@ -212,7 +211,7 @@ def _simulate(model: _Model, simulations: int, units: int) -> _Tally:
     tally = _Tally(stage, simulations)
     starts = range(0, simulations, per_batch)
     # numpy lets go of the interpreter's lock, so threads help. The stage's own analysis runs one batch at a time.
-    threads = 1 if model.analyse else min(os.cpu_count() or 1, _MOST_THREADS)
+    threads = 1 if model.analyse else threads
     with ThreadPoolExecutor(threads) as pool:
         in_turn = map if threads == 1 else pool.map
         for first in range(0, len(starts), 2 * threads):  # a few at a time, which bounds the memory

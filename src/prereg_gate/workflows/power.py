@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -21,6 +22,8 @@ from ..report.progress import progress, warn
 from . import pilot
 from .touch import touch
 from .workspace import Workspace
+
+_THREADS = min(os.cpu_count() or 1, 8)
 
 
 def power(
@@ -49,7 +52,7 @@ def power(
 
             analyse = stack.enter_context(of_simulations(workspace, stage, earlier))
         advance = stack.enter_context(progress("Simulating", len(unit_counts(stage))))
-        return simulate(stage, population, handed_on(stage, earlier), basis, simulations, advance, analyse)
+        return simulate(stage, population, handed_on(stage, earlier), basis, simulations, advance, analyse, _THREADS)
 
 
 def _from_development_data(workspace: Workspace, stage: Stage, files: Sequence[Path]) -> tuple[Population, str]:
