@@ -26,8 +26,12 @@ def print_blocks(blocks: Iterable[Block], to_stderr: bool = False) -> None:
 
 def print_json(data: Any) -> None:
     """Prints one JSON document in plain ASCII, so that no user's text reaches a terminal as a control code."""
+    from pydantic import BaseModel
     from pydantic_core import to_json
 
+    # A model that was made without validation may have no serializer yet, and pydantic 2.11 does not build it here.
+    if isinstance(data, BaseModel):
+        type(data).model_rebuild()
     encoded = to_json(data, indent=2, by_alias=True, inf_nan_mode="null")
     # The codes below the space are escaped already. DEL and all above it are not.
     if not encoded.isascii() or b"\x7f" in encoded:
