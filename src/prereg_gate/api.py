@@ -18,21 +18,11 @@ from .protocol.parse import decode
 from .protocol.stage import Protocol, Ref, Stage, path_of
 from .records.importing import designs, import_rows
 from .repo.drafts import Drafts
+from .report.shown import ShownAsTable
 
 
-class Evaluation(Result):
+class Evaluation(ShownAsTable, Result):
     """A verdict that was computed and not recorded. It shows as a table in a terminal and in a notebook."""
-
-    def __str__(self) -> str:
-        from .report.terminal import terminal
-        from .report.verdict import verdict
-
-        return terminal(verdict(self))
-
-    def _repr_html_(self) -> str:
-        from .report.notebook import as_html
-
-        return as_html(self)
 
 
 def load_protocol(path: str | os.PathLike[str]) -> Protocol:

@@ -10,25 +10,15 @@ from typing import Any
 from .engine.power import Power
 from .errors import InvalidError
 from .evidence.models import Gate
+from .report.shown import ShownAsTable
 from .verifier.audit import Audit
 from .workflows import explore, power
 from .workflows.audit import AuditOptions, audit
 from .workflows.workspace import Workspace
 
 
-class ShownGate(Gate):
+class ShownGate(ShownAsTable, Gate):
     """A recorded verdict. It shows as a table in a terminal and in a notebook."""
-
-    def __str__(self) -> str:
-        from .report.terminal import terminal
-        from .report.verdict import verdict
-
-        return terminal(verdict(self))
-
-    def _repr_html_(self) -> str:
-        from .report.notebook import as_html
-
-        return as_html(self)
 
 
 class Study:
