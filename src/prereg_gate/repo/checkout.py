@@ -18,7 +18,7 @@ from ..errors import NotNowError, listed
 from ..evidence.formats import sha256
 from .code import FILE, LINK, Code, Entries, git_folders, tree_entries, with_all_objects
 from .digests import Digest
-from .git import Git, GitError, join_with_nul, run_git, split_at_nul
+from .git import Git, GitError, join_lines, join_with_nul, run_git, split_at_nul
 from .worktree import digest_at
 
 LARGE = 8 << 20
@@ -172,7 +172,7 @@ class Checkout:
         blobs = {path: entry.partition(" ")[2] for path, entry in entries.items()}
         unknown = [blob for blob in set(blobs.values()) if blob not in self._blob_sizes and blob.isalnum()]
         if unknown:
-            request = "".join(f"{blob}\n" for blob in unknown).encode()
+            request = join_lines(unknown)
             words = ("cat-file", "--batch-check", "--buffer")
             for line in run_git(self.git.top, *words, feed=request, variables=with_all_objects(self.git)).splitlines():
                 blob, kind, *size = line.decode().split()

@@ -252,9 +252,8 @@ def require_submodules(git: Git, code: Code) -> None:
 
 def git_folders(git: Git) -> list[Path]:
     """The git folders of the repository and of its submodules. Those of removed submodules count too."""
-    common = git.private.parent
-    folders = [common]
-    for modules in dict.fromkeys([common / "modules", git.own_dir / "modules"]):
+    folders = [git.common_dir]
+    for modules in dict.fromkeys([git.common_dir / "modules", git.own_dir / "modules"]):
         for parent, names, files in os.walk(modules):
             if "HEAD" in files and "objects" in names:
                 folders.append(Path(parent))

@@ -118,9 +118,9 @@ def _require_writable(study: Study, paths: Iterable[str]) -> None:
 
 def _require_no_unfinished_operation(git: Git) -> None:
     """Refuses to commit in the middle of a merge or the like, whose `--abort` would drop the evidence."""
-    has_reftable = (git.private.parent / "reftable").exists()  # which keeps some of these markers, in place of files
+    # A reftable keeps some of these markers, in place of files.
     for marker, operation in _UNFINISHED_OPERATIONS.items():
-        if (git.own_dir / marker).exists() or (has_reftable and marker.isupper() and git.resolve(marker)):
+        if (git.own_dir / marker).exists() or (git.has_reftable and marker.isupper() and git.resolve(marker)):
             raise NotNowError(
                 "git-busy", f"A {operation} is under way.", f"Finish it, or run `git {operation} --abort`."
             )

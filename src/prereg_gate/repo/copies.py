@@ -13,7 +13,7 @@ from ..evidence.history import History
 from ..evidence.pointers import POINTER_SIZES, pointed_at, pointer_to
 from ..protocol.stage import Ref
 from ..verifier.facts import Facts, ResultFile, ResultFiles
-from .git import Git
+from .git import Git, join_lines
 
 _LARGE = 1_000_000
 """With more bytes of results than this, it is quicker to look at history first, and hash only what might be there."""
@@ -120,7 +120,7 @@ class _Past:
         if not blobs:
             return {}
         # Listing every object of a large history is slow, and needless if git has none of these contents.
-        if not self._git.is_partial and b" blob " not in self._git("cat-file", "--batch-check", feed=_lines(blobs)):
+        if not self._git.is_partial and b" blob " not in self._git("cat-file", "--batch-check", feed=join_lines(blobs)):
             return {}
         if any(f"?{blob}" in self.objects for blob in blobs):
             raise self._git.partial_clone_error()
@@ -139,7 +139,7 @@ class _Past:
         options = ("--objects", "--in-commit-order", "--topo-order", "--reverse", "--missing=print", "--stdin")
         objects = {}
         commit = ""
-        for line in os.fsdecode(self._git("rev-list", *options, feed=_lines(self._tips))).splitlines():
+        for line in os.fsdecode(self._git("rev-list", *options, feed=join_lines(self._tips))).splitlines():
             object_id, is_named, name = line.partition(" ")
             if is_named or object_id.startswith("?"):
                 objects[object_id] = (commit, name)
@@ -151,7 +151,7 @@ class _Past:
     def sizes(self) -> dict[str, int]:
         """The size of each object that this clone has."""
         here = [object_id for object_id in self.objects if not object_id.startswith("?")]
-        answer = self._git("cat-file", "--batch-check=%(objectsize)", "--buffer", feed=_lines(here))
+        answer = self._git("cat-file", "--batch-check=%(objectsize)", "--buffer", feed=join_lines(here))
         return dict(zip(here, map(int, answer.split()), strict=True))
 
     @cached_property
@@ -162,7 +162,3 @@ class _Past:
         sizes = self.sizes
         small = self._git.blobs(object_id for object_id, size in sizes.items() if size in POINTER_SIZES)
         return {*sizes.values(), *(int(data.split()[-1]) for data in small.values() if pointed_at(data))}
-
-
-def _lines(ids: Collection[str]) -> bytes:
-    return "".join(f"{object_id}\n" for object_id in ids).encode()

@@ -164,6 +164,11 @@ def join_with_nul(paths: Iterable[str]) -> bytes:
     return os.fsencode("".join(f"{path}\0" for path in paths))
 
 
+def join_lines(ids: Iterable[str]) -> bytes:
+    """Joins ids into the input of a command that reads one on each line."""
+    return "".join(f"{object_id}\n" for object_id in ids).encode()
+
+
 def _has_repository(folder: Path) -> bool:
     """Tells whether `folder` has a `.git` of its own. In a linked worktree or a submodule, that is a file."""
     return os.path.isfile(folder / ".git") or os.path.lexists(folder / ".git" / "HEAD")
@@ -178,6 +183,8 @@ class Git:
     """The study's folder from the root, with a slash at its end. Empty if the study is at the root."""
     own_dir: Path
     """The git folder of this worktree alone, which holds its HEAD and its index."""
+    common_dir: Path
+    """The git folder that all worktrees share, which holds the objects and the refs."""
     private: Path
     """The tool's own folder: shared by all worktrees, and out of reach of `git clean`."""
     shallow: bool
@@ -198,7 +205,8 @@ class Git:
         self.top = Path(top)
         self.prefix = prefix
         self.own_dir = Path(own_dir)
-        self.private = Path(common_dir) / "gate"
+        self.common_dir = Path(common_dir)
+        self.private = self.common_dir / "gate"
         self.shallow = shallow == "true"
 
     def __call__(self, *words: str, feed: bytes | None = None, accept: tuple[int, ...] = (0,)) -> bytes:
@@ -213,7 +221,12 @@ class Git:
     @cached_property
     def is_partial(self) -> bool:
         """Whether the clone was made with `--filter`, and so may lack objects."""
-        return any(self.private.parent.glob("objects/pack/*.promisor"))
+        return any(self.common_dir.glob("objects/pack/*.promisor"))
+
+    @property
+    def has_reftable(self) -> bool:
+        """Whether refs and their logs are kept in a reftable, and not as files."""
+        return (self.common_dir / "reftable").exists()
 
     def partial_clone_error(self) -> NotNowError:
         """Says that an object which is needed is not here."""
@@ -247,11 +260,11 @@ class Git:
 
     def blobs(self, ids: Iterable[str]) -> dict[str, bytes]:
         """Returns the content of each of these objects that exists, by its id. One process reads them all."""
-        request = "".join(f"{object_id}\n" for object_id in dict.fromkeys(ids))
+        request = join_lines(dict.fromkeys(ids))
         if not request:
             return {}
         # Each answer is "<id> <type> <size>\n<content>\n", or else "<id> missing\n".
-        output = self("cat-file", "--batch", "--buffer", feed=request.encode())
+        output = self("cat-file", "--batch", "--buffer", feed=request)
         contents = {}
         position = 0
         while position < len(output):
@@ -276,7 +289,7 @@ class Git:
         sha = pointed_at(data)
         if sha is None:
             return data
-        place = self.private.parent / "lfs" / "objects" / sha[:2] / sha[2:4] / sha
+        place = self.common_dir / "lfs" / "objects" / sha[:2] / sha[2:4] / sha
         content = place.read_bytes() if place.is_file() else b""
         return content if sha256(content) == sha else data
 

@@ -9,7 +9,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from ..errors import InvalidError
 from ..evidence.history import Change, History
 from ..evidence.kinds import split_repository_path
-from .git import Git, split_at_nul
+from .git import Git, join_lines, split_at_nul
 
 _MOST_PATHSPECS = 100
 _NO_FILE = {"0" * 40, "0" * 64}
@@ -78,7 +78,7 @@ def with_merges(
 
 def _differences(git: Git, commits: Iterable[str], pathspecs: Sequence[str], *options: str) -> list[Change]:
     """One change for each file and each parent that git compares it with."""
-    feed = "".join(f"{commit}\n" for commit in commits).encode()
+    feed = join_lines(commits)
     if not feed or not pathspecs:
         return []
     options += ("--stdin", "-r", "--root", "--raw", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=all")
@@ -119,8 +119,7 @@ def pathspecs_matching(git: Git, globs: Iterable[str]) -> list[str]:
 
 def read_stash(git: Git) -> dict[str, str]:
     """Each commit of the stash, with the commit on which it was made."""
-    common = git.private.parent
-    if not (common / "logs/refs/stash").exists() and not ((common / "reftable").exists() and git.resolve("refs/stash")):
+    if not (git.common_dir / "logs/refs/stash").exists() and not (git.has_reftable and git.resolve("refs/stash")):
         return {}
     bases = {}
     for line in git("log", "--walk-reflogs", "--no-show-signature", "--format=%H %P", "refs/stash", "--").splitlines():
