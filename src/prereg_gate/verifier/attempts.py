@@ -50,8 +50,9 @@ class _Book:
             for stage in locked.protocol.stages.values():
                 self.stages.setdefault(stage.ref, stage)
                 move = stage.spec.milestone
-                for ref in (stage.ref, *stage.earlier) if move else ():
-                    assert move is not None
+                if move is None:
+                    continue
+                for ref in (stage.ref, *stage.earlier):
                     self._claims[ref].append(range(move.start, move.to))
         # Stops: taking a try out of the count by amending its milestone away.
         for ref, stage in self.stages.items():

@@ -94,9 +94,11 @@ def undrawn_passes(state: State, demands: Demands) -> list[StudyDisclosure]:
 
 def demanded_steps(state: State, milestone: int | None) -> list[Transition]:
     """The transitions up to a milestone. None at all if it is not reached."""
+    if milestone is None:
+        return []
     steps = transitions(state)
     for count, step in enumerate(steps, 1):
-        if milestone is not None and step.to >= milestone:
+        if step.to >= milestone:
             return steps[:count]
     return []
 

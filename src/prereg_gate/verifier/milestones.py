@@ -11,7 +11,7 @@ from ..evidence import kinds
 from ..evidence.models import StoredGate
 from ..evidence.stages import StageEvidence
 from ..protocol.stage import Stage
-from .attempts import Attempts, Opened
+from .attempts import Opened
 from .state import State
 
 
@@ -81,13 +81,14 @@ def _moving_passes(state: State) -> list[tuple[StageEvidence, StoredGate]]:
 
 def transitions(state: State) -> list[Transition]:
     """Each move of the milestone, with what it took."""
-    return [_transition(state, state.attempts, stage, gate) for stage, gate in _moving_passes(state)]
+    return [_transition(state, stage, gate) for stage, gate in _moving_passes(state)]
 
 
 def current_milestone(state: State) -> int | None:
     """Where the next pass must start from. None before the first."""
     moves = [stage.stage.spec.milestone for stage, _ in _moving_passes(state)]
-    return max((move.to for move in moves if move), default=baseline(state))
+    reached = [move.to for move in moves if move]
+    return max(reached) if reached else baseline(state)
 
 
 def all_attempts(state: State) -> list[Setback]:
@@ -95,10 +96,10 @@ def all_attempts(state: State) -> list[Setback]:
     return [_setback(each, rival=False) for each in _not_passed(state, state.attempts.all())]
 
 
-def _transition(state: State, attempts: Attempts, passed: StageEvidence, gate: StoredGate) -> Transition:
+def _transition(state: State, passed: StageEvidence, gate: StoredGate) -> Transition:
     move = passed.stage.spec.milestone
     assert move is not None
-    before = list(_not_passed(state, attempts.before(passed)))
+    before = list(_not_passed(state, state.attempts.before(passed)))
     rivals = [each for each in before if each.is_rival_of(passed.stage)]
     setbacks = [_setback(each, each.is_rival_of(passed.stage)) for each in before]
     rates = [_error_rate(stage) for stage in (passed.stage, *(each.stage for each in rivals))]
