@@ -131,6 +131,11 @@ class StageEvidence:
         return self.gate.verdict if self.gate else None
 
     @property
+    def prerequisites(self) -> list[str]:
+        """The files that must be there before the stage begins: its lock, and the gates of the stages under `after`."""
+        return [self.locked.path, *(self.earlier[ref].gate_path for ref in self.stage.after)]
+
+    @property
     def awaited(self) -> list[Ref]:
         """The stages under `after` that have no recorded pass."""
         return [ref for ref in self.stage.after if not self.earlier[ref].recorded_pass]

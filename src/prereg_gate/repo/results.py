@@ -134,7 +134,7 @@ class _Search:
         """The contents that are not shown to have come after the opening."""
         if self.is_open:
             commits = {commit for content in self.committed for commit in content.commits}
-            doubtful = {commit for commit in commits if not self._is_after_opening(commit)}
+            doubtful = {commit for commit in commits if not self.facts.is_after_opening(commit, self.stage)}
             return self._read(content for content in self.committed if not doubtful.isdisjoint(content.commits))
         files = [ResultFile(source, file) for source, files in present if source in self.predicted for file in files]
         return [file for file in files if self._is_own(file.file.levels)] + self._read(self.committed)
@@ -150,10 +150,6 @@ class _Search:
                         old.append(_Committed(source, path, blob, early))
         data = self.git.contents(content.blob for content in old)
         return [ResultFile(one.source, File(one.path, {}, data.get(one.blob, b"")), one.commits) for one in old]
-
-    def _is_after_opening(self, commit: str) -> bool:
-        openers = [self.stage.locked.path, *(self.stage.earlier[ref].gate_path for ref in self.stage.stage.after)]
-        return all(self.facts.is_after(commit, path) for path in openers)
 
     def other_and_judged(
         self, present: Sequence[tuple[Source, Sequence[File]]]

@@ -16,6 +16,7 @@ from ..engine.result import Result
 from ..evidence import kinds
 from ..evidence.history import Change, CommitOrder, History
 from ..evidence.pointers import pointed_at
+from ..evidence.stages import StageEvidence
 from ..evidence.study import StudyEvidence
 from ..protocol.sources import Source
 from ..protocol.stage import Ref
@@ -149,6 +150,10 @@ class Facts:
         """Whether a commit held a lock, an opening, a gate or a withdrawal, or comes after one that did."""
         writers = self.evidence.custody.commits_that_wrote(path)
         return commit in writers or self.order.is_after(commit, writers)
+
+    def is_after_opening(self, commit: str, stage: StageEvidence) -> bool:
+        """Whether a commit came when an imported stage was open: after all that it waits for."""
+        return all(self.is_after(commit, path) for path in stage.prerequisites)
 
     def is_before(self, commit: str, path: str) -> bool:
         """Whether a commit comes before every one that wrote such a file. All come before one not yet written."""

@@ -150,8 +150,7 @@ def _departures(facts: Facts, stage: StageEvidence, end: str, amended: Collectio
 
 def _was_open_in(facts: Facts, stage: StageEvidence, end: str, commit: str) -> bool:
     """Once there is a verdict, only what led to it counts: a branch may be older than the verdict only by its start."""
-    openers = [stage.locked.path, *(stage.earlier[ref].gate_path for ref in stage.stage.after)]
-    return all(facts.is_after(commit, path) for path in openers) and facts.is_before(commit, end)
+    return facts.is_after_opening(commit, stage) and facts.is_before(commit, end)
 
 
 def _own_edits(history: History, file_changes: Sequence[Change]) -> list[Change]:

@@ -56,8 +56,7 @@ def history_shows_the_order(facts: Facts) -> Iterator[Finding]:
     for ref, stage in facts.evidence.stages.items():
         if stage.first_act is None or stage.first_act in facts.evidence.proposed:
             continue
-        prerequisites = [stage.locked.path, *(stage.earlier[earlier].gate_path for earlier in stage.stage.after)]
-        if not all(_shown_before(facts, path, stage.first_act) for path in prerequisites):
+        if not all(_shown_before(facts, path, stage.first_act) for path in stage.prerequisites):
             unproven.append(ref)
     if unproven:
         message = (
