@@ -36,14 +36,12 @@ LATE_LIBRARIES = (
     "pyarrow.csv",
     "encodings.utf_8_sig",
     "filelock",
-    "git",
     "jsonschema",
-    "pathspec",
     "scipy.special",
     "statistics",
 )
 # The interpreter and these libraries read such variables once, as they start, so a fork would not heed them.
-START_UP_VARIABLES = ("PYTHON", "LANG", "LC_", "MPL", "OPENBLAS_", "GIT_PYTHON_")
+START_UP_VARIABLES = ("PYTHON", "LANG", "LC_", "MPL", "OPENBLAS_")
 
 _one_request_at_a_time = threading.Lock()
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..language.context import Presence
 from ..protocol.factors import MAX_RECORDS
 from ..protocol.ids import is_hashed
 from ..protocol.layout import Layout
@@ -25,7 +26,7 @@ def stored_layout(stage: Stage, layout: Layout) -> StoredLayout | None:
 
 
 def read_layout(stage: Stage, stored: StoredLayout | None) -> Layout:
-    """Returns the layout of a stage's stored values. Raises ValueError for one that no records could have given."""
+    """Returns the layout of a stage's stored values. A false one raises ValueError or OverflowError."""
     design = stage.design
     if stored is None:
         _require(design.is_full_grid)
@@ -41,18 +42,18 @@ def read_layout(stage: Stage, stored: StoredLayout | None) -> Layout:
             axis = replace(axis, levels=range(max([1, *map(len, stored.nested[axis.name])])))
         axes.append(axis)
     layout = Layout(tuple(axes), unit=planned.unit, labels=stored.nested)
-    cells = stored.cells
-    _require(bool(cells) and min(cells) >= 0 and max(cells) < layout.size <= MAX_RECORDS)
-    _require(bool((np.diff(cells) > 0).all()))
-    layout = layout.with_only([np.array(cells)])
+    cells = np.fromiter(stored.cells, np.intp, len(stored.cells))
+    _require(len(cells) > 0 and bool((np.diff(cells) > 0).all()))
+    _require(cells[0] >= 0 and cells[-1] < layout.size <= MAX_RECORDS)
+    layout = layout.with_only([cells])
 
-    places = dict(zip(layout.names, np.nonzero(layout.mask), strict=True))
-    units = places[layout.unit]
+    presence = Presence(layout.names, layout.mask[None])
     for name, of_unit in stored.nested.items():
-        _require(bool((places[name] < np.array([len(levels) for levels in of_unit])[units]).all()))
+        has_level = np.arange(len(layout.levels[name])) < np.array([len(levels) for levels in of_unit])[:, None]
+        _require(bool((has_level | ~presence.along([layout.unit, name])).all()))
     # Stops: one person standing in two groups.
     for name in design.between:
-        _require(len(np.unique(units * len(layout.levels[name]) + places[name])) == len(np.unique(units)))
+        _require(bool((presence.along([layout.unit, name]).sum(-1) <= 1).all()))
     return design.laid_out(layout)
 
 

@@ -235,7 +235,7 @@ class StageEvidence:
             raise UnreadableEvidenceError(f"{path} is missing.")
         try:
             return read_layout(self.stage, self.values.layout)
-        except ValueError:
+        except (ValueError, OverflowError):
             raise UnreadableEvidenceError(f"{path} has a layout that does not fit the design.") from None
 
     @property

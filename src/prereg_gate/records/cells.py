@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
@@ -15,7 +16,7 @@ from ..language.values import Value
 from ..protocol.factors import EXACT_IN_FLOAT, Finder, as_number, composed, spells_number
 from ..stats.ties import Floats, Indices
 from .column import ABSENT as ABSENT
-from .column import Cells, Coded, coded, for_each_row
+from .column import Cells, Coded, Numbers, coded, for_each_row
 
 NOT_UTF8 = "\N{REPLACEMENT CHARACTER}"
 """What stands in a cell for bytes that are not UTF-8."""
@@ -27,6 +28,7 @@ _UNKNOWN_AS_TEXT = {
     *("-nan", "-inf", "-infinity", "-∞"),
 }
 _UNKNOWN = {*_UNKNOWN_AS_TEXT, "none"}  # as text, "none" is an ordinary setting or answer
+_NAN_WITH_CAUSE = re.compile(r"[-+]?nan\(\w*\)", re.ASCII)  # as C may print it: -nan(ind)
 _BLANKS = {"": "nan", "NA": "nan"}  # the usual ways to write unknown, which must not slow a column down
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
@@ -57,7 +59,7 @@ def number_in(cell: Any) -> float | None:
         return math.nan
     if isinstance(cell, str):
         word = _fold_word(cell).replace("\N{MINUS SIGN}", "-")
-        if word in _UNKNOWN:
+        if word in _UNKNOWN or _NAN_WITH_CAUSE.fullmatch(word):
             return math.nan
         if not spells_number(word):
             return _TRUTHS.get(word)
@@ -68,6 +70,12 @@ def number_in(cell: Any) -> float | None:
         return float(cell) if math.isfinite(cell) else math.nan
     except OverflowError:
         return math.nan
+
+
+def holds_value(text: str) -> bool:
+    """Whether a table's cell is a known number, with either decimal mark, or true or false."""
+    number = number_in(text.replace(",", "."))
+    return number is not None and not math.isnan(number)
 
 
 def as_json_value(cell: Any) -> Any:
@@ -104,11 +112,13 @@ def _fold_word(word: str) -> str:
     return word.strip().casefold()
 
 
-def _plain_numbers(cells: Sequence[Any]) -> Floats | None:
+def _plain_numbers(cells: Sequence[Any] | Numbers) -> Floats | None:
     """Does what `number_in` does at C speed, if every cell is a plain number or spells one. Else returns None."""
+    if isinstance(cells, Numbers):
+        return cells.values
     with suppress(TypeError, ValueError, OverflowError):
         kinds = set(map(type, cells))
-        if kinds <= {float, int, bool, type(None)}:
+        if kinds <= {float, int, bool, type(None), np.float64, np.int64}:
             return np.fromiter(cells, float, len(cells))
         if kinds != {str}:
             return None
@@ -171,11 +181,11 @@ def _convert_cells(cells: Sequence[Any], need: Need) -> Value:
     return Value.exact(numbers, texts)._replace(written_as_truth=any(map(_is_truth, cells)))
 
 
-def _plain_value(cells: Sequence[Any]) -> Value | None:
+def _plain_value(cells: Sequence[Any] | Numbers) -> Value | None:
     numbers = _plain_numbers(cells)
     if numbers is None:
         return None
-    could_be_truths = ((numbers == 0) | (numbers == 1)).any()
+    could_be_truths = not isinstance(cells, Numbers) and ((numbers == 0) | (numbers == 1)).any()
     return Value.exact(numbers)._replace(written_as_truth=bool(could_be_truths) and bool in set(map(type, cells)))
 
 
@@ -221,9 +231,9 @@ def to_indices(cells: Cells, find: Finder) -> Indices:
 
 def to_cells(value: Value) -> list[Any]:
     """Returns the cells that `to_value` turns into `value` again, with NaN for unknown."""
-    numbers = value.data.ravel().tolist()
+    numbers: list[Any] = value.data.ravel().tolist()
     if value.written_as_truth:
         numbers = [bool(number) if number in (0, 1) else number for number in numbers]
     if value.text is None:
-        return list(numbers)
+        return numbers
     return [number if word is None else word for number, word in zip(numbers, value.text.ravel(), strict=True)]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ..stats.ties import Indices, Truths
+from ..stats.ties import Floats, Indices, Truths
 
 ABSENT: Any = object()
 """The cell of a row that does not have the key."""
@@ -41,7 +41,29 @@ class Coded:
         return int((self.which == index).argmax())
 
 
-Cells = Sequence[Any] | Coded
+class Numbers:
+    """A column in which each cell is a plain number, unknown or empty. It stays an array, and is never gone through."""
+
+    __slots__ = ("is_empty", "values")
+
+    def __init__(self, values: Floats, is_empty: Truths | None = None) -> None:
+        self.values = values
+        """NaN in an empty cell."""
+        self.is_empty = np.zeros(len(values), dtype=bool) if is_empty is None else is_empty
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, row: int) -> float | str:
+        return "" if self.is_empty[row] else float(self.values[row])
+
+    def __iter__(self) -> Iterator[float | str]:
+        cells = self.values.astype(object)
+        cells[self.is_empty] = ""
+        return iter(cells)
+
+
+Cells = Sequence[Any] | Coded | Numbers
 
 
 def repeated(cell: Any, size: int) -> Coded:
@@ -52,12 +74,10 @@ def repeated(cell: Any, size: int) -> Coded:
 def coded(cells: Cells) -> Coded:
     """Returns a column in coded form, with no cell listed that no row has."""
     if isinstance(cells, Coded):
-        is_used = np.zeros(len(cells.distinct), dtype=bool)
-        is_used[cells.which] = True
-        if is_used.all():
+        used, which = renumbered(cells.which)
+        if len(used) == len(cells.distinct):
             return cells
-        used = [cells.distinct[index] for index in np.flatnonzero(is_used).tolist()]
-        return Coded(used, (is_used.cumsum() - 1)[cells.which])
+        return Coded([cells.distinct[index] for index in used.tolist()], which)
     kinds = set(map(type, cells))
     # Other kinds cannot be keys, or would be taken for each other, as True and 1 would.
     if not kinds <= {str, int, type(None), type(ABSENT)}:
@@ -70,6 +90,8 @@ def picked(cells: Cells, rows: Indices) -> Cells:
     """Returns the cells of some rows."""
     if isinstance(cells, Coded):
         return Coded(cells.distinct, cells.which[rows])
+    if isinstance(cells, Numbers):
+        return Numbers(cells.values[rows], cells.is_empty[rows])
     return [cells[row] for row in rows.tolist()]
 
 
@@ -77,6 +99,10 @@ def joined(pieces: Sequence[Cells]) -> Cells:
     """Returns several columns as one, end to end."""
     if len(pieces) == 1:
         return pieces[0]
+    arrays = [piece for piece in pieces if isinstance(piece, Numbers)]
+    if pieces and len(arrays) == len(pieces):
+        values = np.concatenate([piece.values for piece in arrays])
+        return Numbers(values, np.concatenate([piece.is_empty for piece in arrays]))
     coded_pieces = [piece for piece in pieces if isinstance(piece, Coded)]
     if not pieces or len(coded_pieces) < len(pieces):
         return list(chain.from_iterable(pieces))
@@ -106,16 +132,22 @@ def for_each_row(cells: Cells, function: Callable[[Any], Any], dtype: DTypeLike)
     """Returns what a function makes of each row's cell."""
     column = coded(cells)
     results: NDArray[Any] = np.fromiter(map(function, column.distinct), dtype, len(column.distinct))
+    if len(results) == 1:
+        return results.repeat(len(column))
     return np.take(results, column.which)
 
 
 def are_absent(cells: Cells) -> Truths:
     """Whether each row lacks the key."""
+    if isinstance(cells, Numbers):
+        return np.zeros(len(cells), dtype=bool)
     return for_each_row(cells, lambda cell: cell is ABSENT, bool)
 
 
 def are_empty(cells: Cells) -> Truths:
     """Whether each row lacks the key, or has nothing written there. A written null or NaN is something."""
+    if isinstance(cells, Numbers):
+        return cells.is_empty
     return for_each_row(cells, lambda cell: cell is ABSENT or (isinstance(cell, str) and not cell.strip()), bool)
 
 
@@ -130,5 +162,24 @@ def groups_of(columns: Iterable[Indices], size: int) -> Indices:
     groups = np.zeros(size, dtype=np.intp)
     for column in columns:
         # Numbering them again at each step keeps the products small.
-        _, groups = np.unique(groups * (column.max(initial=0) + 1) + column, return_inverse=True)
+        _, groups = renumbered(groups * (int(column.max(initial=0)) + 1) + column)
     return groups
+
+
+def renumbered(numbers: NDArray[Any]) -> tuple[Indices, Indices]:
+    """Returns the distinct ones of some numbers from 0, in rising order, and the place of each number among them."""
+    limit = int(numbers.max(initial=-1)) + 1
+    if limit > 8 * len(numbers):
+        return np.unique(numbers, return_inverse=True)
+    # Numbers that lie close together need no sorting.
+    is_used = np.zeros(limit, dtype=bool)
+    is_used[numbers] = True
+    distinct = np.flatnonzero(is_used)
+    return distinct, numbers if len(distinct) == limit else (is_used.cumsum() - 1)[numbers]
+
+
+def first_rows(groups: Indices) -> Indices:
+    """Returns the first row of each group. The groups are numbered from 0, with no gap."""
+    rows = np.full(groups.max(initial=-1) + 1, len(groups))
+    np.minimum.at(rows, groups, np.arange(len(groups)))
+    return rows

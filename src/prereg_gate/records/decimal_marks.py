@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ..errors import UnreadableRecordError
@@ -15,10 +15,17 @@ _MAYBE_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}[,.]\d{3}\s*")
 _COMMA_AMONG_SEMICOLONS = re.compile(rb"[;\n]-?\d+,\d+[;\n]")
 
 
+def has_commas_in_numbers(data: bytes, separator: str, columns: Iterable[Coded]) -> bool:
+    """Whether a number has a comma in one of these columns, or between semicolons anywhere in the file."""
+    if any(_matching(_WITH_COMMA, ",", column.distinct) for column in columns):
+        return True
+    return separator == ";" and _COMMA_AMONG_SEMICOLONS.search(data) is not None
+
+
 def rewrite_decimal_commas(
-    path: str, data: bytes, separator: str, columns: Mapping[str, Coded], place: Callable[[int], str]
+    path: str, separator: str, columns: Mapping[str, Coded], place: Callable[[int], str]
 ) -> dict[str, Coded]:
-    """Returns those of a file's columns that have decimal commas, with points in their place.
+    """Returns the columns of a file that has commas in numbers, with points in their place.
 
     `1,200` may be 1.2 or 1200, and a wrong guess could decide a verdict. So a file counts as having decimal commas
     only if its separator is a semicolon, or if some number can be read in no other way.
@@ -36,8 +43,6 @@ def rewrite_decimal_commas(
 
     with_commas = {name: _matching(_WITH_COMMA, ",", column.distinct) for name, column in columns.items()}
     has_semicolons = separator == ";"
-    if not any(with_commas.values()) and not (has_semicolons and _COMMA_AMONG_SEMICOLONS.search(data)):
-        return {}
     are_decimal = has_semicolons or any(_must_be_decimal(columns[name].distinct, with_commas[name]) for name in columns)
     rewritten = {}
     for name, column in columns.items():

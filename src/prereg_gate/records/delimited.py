@@ -11,9 +11,9 @@ from typing import Any
 from ..errors import UnreadableRecordError
 from ..protocol.columns import fold_column_name
 from ..protocol.factors import has_only_numbers
-from .cells import as_json_value
+from .cells import as_json_value, holds_value
 from .column import Cells, coded, picked
-from .decimal_marks import rewrite_decimal_commas
+from .decimal_marks import has_commas_in_numbers, rewrite_decimal_commas
 from .files import FileRows, Wanted, as_text
 from .headers import find_columns, lacking_in, missing_columns
 from .splitting import Body, Header, csv_reader
@@ -32,13 +32,17 @@ def read_delimited(path: str, data: bytes, wanted: Wanted) -> FileRows:
     try:
         header = _with_row_names(data, _find_header(path, data, wanted))
         indices = _column_indices(path, header, wanted)
-        body = Body(path, data, header, set(indices.values()))
+        body = Body(path, data, header, set(indices.values()), _numeric(header, indices, wanted), wanted.blanks)
         rows, header_rows = data_rows(body, indices, wanted)
     except csv.Error as error:
         raise UnreadableRecordError(path, f"this is not a table: {error}", "Check its quotation marks.") from None
+
+    def data_in(cells: Cells) -> Cells:
+        return cells if len(rows) == body.size else picked(cells, rows)
+
     columns: dict[str, Cells] = {}
     for name, index in indices.items():
-        columns[name] = body.column(index) if len(rows) == body.size else picked(body.column(index), rows)
+        columns[name] = data_in(body.numbers[index] if index in body.numbers else body.column(index))
     line_of = body.line_numbers
 
     def place(row: int) -> str:
@@ -47,8 +51,11 @@ def read_delimited(path: str, data: bytes, wanted: Wanted) -> FileRows:
     # Between commas, only a cell in quotation marks can hold one.
     if b"," in data and (header.separator != "," or b'"' in data):
         textual = [name for name, find in wanted.factors.items() if not has_only_numbers(find.levels[:1])]
-        may_be_numbers = {name: coded(cells) for name, cells in columns.items() if name not in textual}
-        columns |= rewrite_decimal_commas(path, data, header.separator, may_be_numbers, place)
+        names = [name for name in columns if name not in textual]
+        texts = [coded(columns[name]) for name in names if indices[name] not in body.numbers]
+        if has_commas_in_numbers(data, header.separator, texts):
+            may_be_numbers = {name: coded(data_in(body.column(indices[name]))) for name in names}
+            columns |= rewrite_decimal_commas(path, header.separator, may_be_numbers, place)
     objects = [] if wanted.schema_names is None else _as_objects(columns)
     return FileRows(len(rows), place, objects, columns, header_rows)
 
@@ -121,6 +128,13 @@ def _column_indices(path: str, header: Header, wanted: Wanted) -> dict[str, int]
             if cell.strip() and index not in named:
                 indices[cell.strip()] = index
     return indices
+
+
+def _numeric(header: Header, indices: Mapping[str, int], wanted: Wanted) -> set[int]:
+    """Returns the columns whose text need not be kept. If a name is a number, only text can show the header again."""
+    if any(map(holds_value, header.cells)):
+        return set()
+    return set(indices.values()) - {index for name, index in indices.items() if name not in wanted.only_numeric}
 
 
 def _as_objects(columns: Mapping[str, Cells]) -> list[dict[str, Any]]:

@@ -42,6 +42,10 @@ class Wanted(NamedTuple):
     """The columns that hold factors."""
     numeric: Collection[str] = ()
     """The columns of the metrics that must be numbers."""
+    only_numeric: Collection[str] = ()
+    """Those of them of which nothing else is asked, so that their text need not be kept."""
+    blanks: Sequence[str] = ("",)
+    """What counts as an empty cell in those."""
     schema_names: Collection[str] | None = None
     """With a record schema, the names that it knows. Each row is then also wanted whole."""
 

@@ -14,7 +14,7 @@ from ..language.values import Value
 from ..protocol.sources import Source
 from ..stats.ties import Floats, Truths
 from .cells import CellError, is_text, to_value
-from .column import are_absent, for_each_row, repeated, replaced
+from .column import are_absent, coded, first_rows, for_each_row, groups_of, repeated, replaced
 from .sheet import Sheet
 
 BY_WHERE = "by `where`"
@@ -38,6 +38,20 @@ def filtered(sheet: Sheet) -> Sheet:
     where = sheet.source.where
     if where is None or sheet.size == 0:
         return sheet
+    # A long file mostly has few combinations of the cells that `where` looks at. Each is asked once, in its first row.
+    looked_at = [sheet.cells(name) for name in sheet.source.where_needs]
+    if sheet.gaps is not None:
+        looked_at.append(sheet.gaps)
+    groups = groups_of([coded(cells).which for cells in looked_at], sheet.size)
+    firsts = first_rows(groups)
+    in_order = np.argsort(firsts)
+    holds = np.empty(len(firsts), dtype=bool)
+    holds[in_order] = _holds(where, sheet.at(firsts[in_order]))
+    return sheet.only(holds[groups], BY_WHERE)
+
+
+def _holds(where: Node, sheet: Sheet) -> Truths:
+    """Returns whether `where` holds in each row, or raises for the first in which it is unknown."""
     columns = {}
     lacking_text = {}
     for name, need in sheet.source.where_needs.items():
@@ -55,7 +69,7 @@ def filtered(sheet: Sheet) -> Sheet:
             f"{sheet.gap(row)}Fill in the value, or remove the row if it is not a result. "
             f"A draft can pass over such rows, if its `where` starts with `finite({as_written(names[0])}) and`.",
         )
-    return sheet.only(holds != 0, BY_WHERE)
+    return np.asarray(holds != 0)
 
 
 def as_written(name: str) -> str:

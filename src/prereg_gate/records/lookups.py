@@ -17,6 +17,7 @@ from .column import (
     are_absent,
     are_empty,
     coded,
+    first_rows,
     groups_of,
     joined,
     numbered_by,
@@ -94,11 +95,10 @@ class Partners:
         files = np.array(self._partner_files, dtype=np.intp)[sheet.files]
         key_columns = [sheet.cells(name) for name in self.lookup.on]
         groups = groups_of([files, *(numbered_by(cells, key_of) for cells in key_columns)], sheet.size)
-        _, first_rows = np.unique(groups, return_index=True)
         rows_by_key = self._rows_by_key()
         partners = []
         gaps: list[str | None] = []
-        for row in first_rows.tolist():
+        for row in first_rows(groups).tolist():
             cells = [column[row] for column in key_columns]
             key = (int(files[row]), *map(key_of, cells))
             matches = [] if None in key else rows_by_key.get(key, [])

@@ -10,7 +10,9 @@ from itertools import chain
 from operator import itemgetter
 from typing import Any
 
-from .column import ABSENT, Cells
+import numpy as np
+
+from .column import ABSENT, Cells, Numbers
 
 _INDEX = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
@@ -45,17 +47,23 @@ def lookup(document: Any, name: str) -> Any:
 class Columns(dict[str, Cells]):
     """The columns of some objects, each made when it is asked for.
 
-    Those of `expected` that all rows have are made at once, in one pass over the rows, which is faster.
+    Those of `expected` that hold floats are made at once, in one pass over the rows, which is faster.
     """
 
     def __init__(self, rows: Sequence[Mapping[str, Any]], expected: Collection[str] = ()) -> None:
         self.rows = rows
-        names = [name for name in expected if rows and name in rows[0]]
+        names = [name for name in expected if rows and isinstance(rows[0].get(name), float)]
         if len(names) > 1 and set(map(type, rows)) == {dict}:
             with suppress(KeyError):
-                cells = list(chain.from_iterable(map(itemgetter(*names), rows)))
-                for offset, name in enumerate(names):
-                    self[name] = cells[offset :: len(names)]
+                self._add_at_once(names)
+
+    def _add_at_once(self, names: Sequence[str]) -> None:
+        cells = list(chain.from_iterable(map(itemgetter(*names), self.rows)))
+        are_floats = set(map(type, cells)) <= {float, np.float64}
+        values = np.fromiter(cells, float, len(cells)) if are_floats else None
+        for offset, name in enumerate(names):
+            own = slice(offset, None, len(names))
+            self[name] = cells[own] if values is None else Numbers(values[own])
 
     def __missing__(self, name: str) -> Cells:
         if "." in name or not name.isascii():

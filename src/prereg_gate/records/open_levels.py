@@ -24,7 +24,7 @@ from ..protocol.layout import Layout
 from ..protocol.stage import Stage
 from ..stats.ties import Floats, Indices
 from .cells import NOT_UTF8, number_in, plain
-from .column import Cells, coded, for_each_row
+from .column import Cells, coded, for_each_row, renumbered
 
 FREE_CELLS = 2_000_000
 """A layout of up to this size is never refused for its empty cells."""
@@ -117,7 +117,7 @@ def _merged(name: str, sources: Sequence[Placed], key: Callable[[Level], Any]) -
     keys_by_source = []
     for source in sources:
         found = source.found[name]
-        keys = {index: key(found.levels[index]) for index in np.unique(found.indices).tolist()}
+        keys = {index: key(found.levels[index]) for index in np.flatnonzero(np.bincount(found.indices)).tolist()}
         by_key.update({level_key: found.levels[index] for index, level_key in keys.items()})
         keys_by_source.append(keys)
     rank_of = {level_key: rank for rank, level_key in enumerate(sorted(by_key))}
@@ -180,9 +180,9 @@ def _nested_levels(
 ) -> tuple[list[list[Level]], Indices]:
     """Returns the levels of each of `count` units, and each row's place among those of its own unit."""
     levels, indices = _merged(name, sources, lambda level: (isinstance(level, str), level))
-    pairs, pair_of_row = np.unique(units * len(levels) + indices, return_inverse=True)
+    pairs, pair_of_row = renumbered(units * len(levels) + indices)
     unit_of_pair, level_of_pair = np.divmod(pairs, max(1, len(levels)))
     starts = np.searchsorted(unit_of_pair, np.arange(count + 1))
-    in_order = [levels[index] for index in level_of_pair.tolist()]
+    in_order = np.array(levels, dtype=object)[level_of_pair].tolist()
     labels = [in_order[start:stop] for start, stop in pairwise(starts.tolist())]
     return labels, pair_of_row - starts[units]

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import UnreadableRecordError
-from .column import Cells
+from .arrow import numbers_in
+from .column import Cells, Numbers
 from .files import FileRows, Wanted, numbered_row
 from .headers import find_columns, lacking_in, missing_columns
 
@@ -29,8 +30,10 @@ def read_parquet(path: str, data: bytes, wanted: Wanted) -> FileRows:
             raise missing_columns(path, header, wanted)
         columns: dict[str, Cells] = {}
         for name, index in find_columns(path, header, wanted).items():
-            is_stored = index < table.num_columns
-            columns[name] = _cells_of(table.column(index)) if is_stored else counted_index[header[index]]
+            if index < table.num_columns:
+                columns[name] = _cells_of(table.column(index), name in wanted.only_numeric)
+            else:
+                columns[name] = counted_index[header[index]]
     except (pa.ArrowException, OSError, ValueError, KeyError, TypeError, OverflowError) as error:
         raise UnreadableRecordError(path, f"this is not a readable Parquet file: {error}", "Write it again.") from None
     return FileRows(table.num_rows, numbered_row, objects, columns)
@@ -49,10 +52,12 @@ def _counted_index(table: Any) -> dict[str, range]:
     return columns
 
 
-def _cells_of(column: Any) -> list[Any]:
+def _cells_of(column: Any, is_only_numeric: bool) -> Cells:
     """Returns a column's cells. A narrow float is read as its shortest decimal: 0.7, and not 0.699999988."""
     import pyarrow as pa
 
+    if is_only_numeric and pa.types.is_float64(column.type):
+        return Numbers(numbers_in(column).values)  # a null is written there, so no cell is empty
     if not pa.types.is_float16(column.type) and not pa.types.is_float32(column.type):
         return list(column.to_pylist())
     narrow = np.array(column.to_pylist(), dtype=f"f{column.type.bit_width // 8}")

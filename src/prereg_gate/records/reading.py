@@ -132,11 +132,18 @@ class SourceReader:
         patterns = {pattern.text: pattern for pattern in source.patterns.values()}
         columns = [name for name in dict.fromkeys([*needed, *of_interest]) if name not in patterns]
         required = [name for name in columns if name in needed and name not in elsewhere]
+        numeric = {source.metric_column(name) for name, need in needs.items() if need.number}
+        texts = {source.metric_column(name) for name, need in needs.items() if not need.number}
+        texts.update(
+            map(source.column_of, (*names, *self.stage.selected)), self.stage.design.names, self.stage.selected
+        )
         return Wanted(
             required=required,
             optional=[name for name in columns if name not in required],
             patterns=list(patterns.values()),
             factors={source.column_of(name): self.stage.layout.finders[name] for name in self.stage.layout.listed},
-            numeric={source.metric_column(name) for name, need in needs.items() if need.number},
+            numeric=numeric,
+            only_numeric=() if self.schema else numeric - texts,
+            blanks=("",) if source.take else ("", "NA"),  # only `take` tells an empty cell from an unknown value
             schema_names=self.schema.names if self.schema else None,
         )

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import DuplicateRecordError, GateError, SurplusRecordError, UnreadableRecordError, listed, suggestion
+from ..language.context import Presence
 from ..language.pairing import pairings
-from ..language.values import arrange
 from ..protocol.factors import Finder, Grid, label
 from ..protocol.stage import Stage
 from ..stats.ties import Indices, Truths
@@ -193,9 +193,7 @@ def refuse_unit_in_two_groups(records: StageArrays) -> None:
     """Refuses a unit that has records at two levels of a `between` factor. This stops it from counting as two."""
     layout = records.recorded
     for name in records.stage.design.between:
-        others = [other for other in layout.names if other not in (layout.unit, name)]
-        by_unit = arrange(layout.mask[None], layout.names, [layout.unit, name, *others])[0]
-        is_at = by_unit.any(tuple(range(2, by_unit.ndim)))
+        is_at = Presence(layout.names, layout.mask[None]).along([layout.unit, name])[0]
         twice = np.flatnonzero(is_at.sum(-1) > 1).tolist()
         if twice:
             levels = [layout.levels[name][index] for index in np.flatnonzero(is_at[twice[0]]).tolist()]

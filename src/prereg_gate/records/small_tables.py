@@ -8,9 +8,11 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+import numpy as np
+
 from ..errors import UnreadableRecordError
 from ..protocol.factors import NUMBER
-from .column import Coded, coded
+from .column import picked
 from .delimited import SEPARATORS, read_delimited
 from .files import File, FileRows, Wanted
 
@@ -36,12 +38,12 @@ def read_together(files: Sequence[File], wanted: Wanted) -> list[FileRows] | Non
     if together.size != sum(sizes):  # some line is not data
         return None
 
-    columns = {name: coded(cells) for name, cells in (together.columns or {}).items()}
+    columns = together.columns or {}
     tables = []
     start = 0
     for size in sizes:
         rows = slice(start, start + size)
-        own_columns = {name: Coded(column.distinct, column.which[rows]) for name, column in columns.items()}
+        own_columns = {name: picked(cells, np.arange(start, start + size)) for name, cells in columns.items()}
         tables.append(FileRows(size, _line_under_header, together.objects[rows], own_columns))
         start += size
     return tables

@@ -1,6 +1,7 @@
-"""Splits the lines under a table's header into columns of text, with pyarrow, and makes sure that none is swallowed.
+"""Splits the lines under a table's header into columns, with pyarrow, and makes sure that none is swallowed.
 
-Every file takes this one path, whatever its size. pyarrow converts nothing, so `cells` alone says what a cell means.
+Every file takes this one path, whatever its size. pyarrow converts a column only if it holds nothing but plain numbers,
+and a test holds it to the meaning that `cells` gives each.
 Python's `csv` splits only the lines that pyarrow hands back, and those that the search for the header looks at.
 """
 
@@ -9,13 +10,15 @@ from __future__ import annotations
 import csv
 import io
 from collections.abc import Collection, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..errors import UnreadableRecordError
 from ..protocol.factors import spells_number
-from .column import ABSENT, Coded, coded, joined, picked
+from .arrow import numbers_in
+from .column import ABSENT, Coded, Numbers, coded, joined, picked
 
 LONGEST_ROW = 2**22  # bytes. pyarrow reads blocks of this size, and a row may span two
 
@@ -53,17 +56,35 @@ def csv_reader(data: bytes, separator: str) -> Any:
 
 
 class Body:
-    """All the rows under a header, whether they are data or not. `needed` are the columns to split off at once."""
+    """All the rows under a header, whether they are data or not.
 
-    def __init__(self, path: str, data: bytes, header: Header, needed: Collection[int]) -> None:
+    `needed` are the columns to split off at once. Of those in `numeric`, only the numbers are wanted, and `blanks` are
+    the texts that count as an empty cell there.
+    """
+
+    def __init__(
+        self,
+        path: str,
+        data: bytes,
+        header: Header,
+        needed: Collection[int],
+        numeric: Collection[int] = (),
+        blanks: Sequence[str] = (),
+    ) -> None:
         self.path = path
         self.header = header
         self.width = len(header.cells)
         self._data = data[header.start_of_body(data) :].rstrip(b"\n")
         self.irregular: dict[int, list[str]] = {}
         """The cells of each row that has more or fewer than the header, by its index."""
-        self._columns = self._split(needed)
-        self.size = len(self._columns[min(needed)])
+        self.numbers: dict[int, Numbers] = {}
+        """The numeric columns, if all rows are regular and have plain numbers in them."""
+        self._columns: dict[int, Coded] = {}
+        if numeric and self._data:
+            self._split_with_numbers(needed, numeric, blanks)
+        if not self.numbers:
+            self._columns = self._split(needed)
+        self.size = len((self.numbers or self._columns)[min(self.numbers or needed)])
         lines = self._data.count(b"\n") + 1 if self._data else 0
         self.line_numbers: Sequence[int] = range(header.line + 1, header.line + 1 + lines)
         """The line on which each row ends."""
@@ -71,7 +92,7 @@ class Body:
             self.line_numbers = self._check_long_rows()
 
     def column(self, index: int) -> Coded:
-        """Returns a column. It is ABSENT in a row that ends before it."""
+        """Returns a column as text. It is ABSENT in a row that ends before it."""
         if index not in self._columns:
             self._columns |= self._split(set(range(self.width)) - self._columns.keys())
         return self._columns[index]
@@ -86,25 +107,51 @@ class Body:
         """Returns the error for one row."""
         return UnreadableRecordError(f"{self.path}, line {self.line_numbers[row]}", problem, remedy)
 
+    def _split_with_numbers(self, needed: Collection[int], numeric: Collection[int], blanks: Sequence[str]) -> None:
+        """Splits off the needed columns, unless a row is irregular or a numeric cell is anything but plain."""
+        import pyarrow as pa
+
+        try:
+            table = self._read_table(needed, numeric, blanks)
+        except pa.ArrowException:
+            return
+        for index, column in zip(needed, table.columns, strict=True):
+            if index in numeric:
+                self.numbers[index] = numbers_in(column)
+            else:
+                self._columns[index] = self._texts_in(column)
+
     def _split(self, indices: Collection[int]) -> dict[int, Coded]:
+        """Splits off some columns as text."""
+        import pyarrow as pa
+
         if not self._data:
             return {index: coded([]) for index in indices}
-        table = self._read_table(indices)
-        has_spaced_quotes = b'"' in self._data and b' "' in self._data
-        columns = {}
-        for index, chunked in zip(indices, table.columns, strict=True):
-            pieces = []
-            for chunk in chunked.chunks:
-                cells = chunk.dictionary.to_pylist()
-                if has_spaced_quotes:
-                    cells = [self._unquoted(cell) for cell in cells]
-                pieces.append(Coded(cells, np.from_dlpack(chunk.indices)))
-            column = joined(pieces)
-            columns[index] = column if isinstance(column, Coded) else coded(column)
+        try:
+            table = self._read_table(indices)
+        except pa.ArrowException:
+            self._check_long_rows()
+            problem = f"a row is over the limit of {LONGEST_ROW // 2**20} MB"
+            raise UnreadableRecordError(self.path, problem, "Keep long text in another file.") from None
+        columns = dict(zip(indices, map(self._texts_in, table.columns), strict=True))
         return self._with_irregular_rows(columns, table.num_rows) if self.irregular else columns
 
-    def _read_table(self, indices: Collection[int]) -> Any:
-        """Returns the regular rows as pyarrow's table, and notes the irregular ones."""
+    @cached_property
+    def _has_spaced_quotes(self) -> bool:
+        return b'"' in self._data and b' "' in self._data
+
+    def _texts_in(self, chunked: Any) -> Coded:
+        pieces = []
+        for chunk in chunked.chunks:
+            cells = chunk.dictionary.to_pylist()
+            if self._has_spaced_quotes:
+                cells = [self._unquoted(cell) for cell in cells]
+            pieces.append(Coded(cells, np.from_dlpack(chunk.indices)))
+        column = joined(pieces)
+        return column if isinstance(column, Coded) else coded(column)
+
+    def _read_table(self, indices: Collection[int], numeric: Collection[int] = (), blanks: Sequence[str] = ()) -> Any:
+        """Returns the regular rows as pyarrow's table. It notes an irregular one, or with `numeric` raises for it."""
         import pyarrow as pa
         import pyarrow.csv
 
@@ -118,27 +165,23 @@ class Body:
         writer = pa.FixedSizeBufferWriter(copy)
         writer.write(self._data)
         writer.write(b"\n")
+
         names = [str(index) for index in range(self.width)]
-        chosen = [names[index] for index in indices]
         text = pa.dictionary(pa.int32(), pa.string())
+        types = {names[index]: pa.float64() if index in numeric else text for index in indices}
         block_size = min(LONGEST_ROW, len(self._data) + 1)
-        try:
-            return pyarrow.csv.read_csv(
-                pa.BufferReader(copy),
-                pyarrow.csv.ReadOptions(use_threads=False, block_size=block_size, column_names=names),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self.header.separator,
-                    newlines_in_values=True,
-                    ignore_empty_lines=False,
-                    invalid_row_handler=note_irregular,
-                ),
-                pyarrow.csv.ConvertOptions(include_columns=chosen, column_types=dict.fromkeys(chosen, text)),
-                memory_pool=pool,
-            )
-        except pa.ArrowException:
-            self._check_long_rows()
-            problem = f"a row is over the limit of {LONGEST_ROW // 2**20} MB"
-            raise UnreadableRecordError(self.path, problem, "Keep long text in another file.") from None
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(copy),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=block_size, column_names=names),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.header.separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=None if numeric else note_irregular,
+            ),
+            pyarrow.csv.ConvertOptions(include_columns=list(types), column_types=types, null_values=blanks),
+            memory_pool=pool,
+        )
 
     def _cells_in(self, text: str) -> list[str]:
         return next(csv.reader([text], delimiter=self.header.separator, skipinitialspace=True), [])

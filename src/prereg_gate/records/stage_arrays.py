@@ -18,7 +18,7 @@ from ..protocol.layout import Layout
 from ..protocol.stage import Stage
 from ..stats.ties import Indices, Truths
 from .cells import CellError, to_value
-from .column import ABSENT, Cells, Coded, are_absent
+from .column import ABSENT, Cells, Coded, Numbers, are_absent
 from .filtering import as_written
 from .objects import Columns
 from .open_levels import Found, Placed, layout_of
@@ -172,7 +172,7 @@ class StageArrays:
 
     def _unknown_where_not_asked(self, cells: Cells, positions: Indices, need: Need) -> Cells:
         """Lets a record lack a metric that the rules ask only of other levels."""
-        if isinstance(cells, Coded) and ABSENT not in cells.distinct:
+        if isinstance(cells, Numbers) or (isinstance(cells, Coded) and ABSENT not in cells.distinct):
             return cells
         filled = list(cells)
         for index, cell in enumerate(filled):

@@ -6,7 +6,6 @@ one.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from functools import cached_property
 from itertools import islice
@@ -18,7 +17,7 @@ from ..errors import counted
 from ..protocol.columns import fold_column_name
 from ..protocol.factors import spells_number
 from ..stats.ties import Indices
-from .cells import number_in
+from .cells import holds_value, number_in
 from .column import are_empty, for_each_row, picked
 from .files import Wanted
 from .splitting import Body
@@ -74,21 +73,20 @@ class _RowSorter:
 
     def _is_value(self, cell: Any) -> bool:
         """Whether a cell is a known number, or true or false, and not the name of a column."""
-        if not isinstance(cell, str) or cell in self.body.header.cells:
-            return False
-        number = number_in(cell.replace(",", "."))
-        return number is not None and not math.isnan(number)
+        return isinstance(cell, str) and cell not in self.body.header.cells and holds_value(cell)
 
     def rows_without_values(self) -> list[int]:
         """Returns the rows with no value in any column. The first column that is asked mostly settles it."""
-        in_use = sorted(set(self.indices.values()), key=lambda index: len(self.body.column(index).distinct))
-        if all(map(self._is_value, self.body.column(in_use[0]).distinct)):
-            return []
-        rows = np.arange(self.body.size)
-        for index in dict.fromkeys([*in_use, *range(self.body.width)]):
-            rows = rows[~for_each_row(picked(self.body.column(index), rows), self._is_value, bool)]
-            if len(rows) == 0:
-                break
+        body = self.body
+        rows = np.arange(body.size)
+        for numbers in body.numbers.values():
+            rows = rows[~np.isfinite(numbers.values[rows])]
+        in_use = set(self.indices.values()) - body.numbers.keys()
+        shortest_first = sorted(in_use, key=lambda index: len(body.column(index).distinct))
+        for index in dict.fromkeys([*shortest_first, *range(body.width)]):
+            if len(rows) == 0 or (index in in_use and all(map(self._is_value, body.column(index).distinct))):
+                return []
+            rows = rows[~for_each_row(picked(body.column(index), rows), self._is_value, bool)]
         return list(rows.tolist())
 
     def is_filler(self, cells: list[str]) -> bool:

@@ -1,4 +1,4 @@
-"""Runs git's plumbing through GitPython's command wrapper, shielded from the user's and a stranger's settings.
+"""Runs git's plumbing, shielded from the user's and a stranger's settings.
 
 What happened is read from exit codes and from the output that git keeps stable for scripts. Git's messages are only
 passed on to people.
@@ -9,21 +9,16 @@ from __future__ import annotations
 import copy
 import os
 import shutil
-import tempfile
+import subprocess
+import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
 
-from ..environment import CALLER_ENVIRONMENT
 from ..errors import NotNowError
 from ..evidence.formats import sha256
 from ..evidence.pointers import pointed_at
 from .study import Study
-
-if TYPE_CHECKING:
-    from git.cmd import Git as Command
 
 # Git sees only those of the caller's GIT_* variables that start with one of these. Inside a hook, the others point at
 # another index or repository.
@@ -34,7 +29,6 @@ _ALLOWED_VARIABLES = (
     "GIT_EXEC_PATH",
     "GIT_SSH",
     "GIT_SSL_",
-    "GIT_PYTHON_",
 )
 _VARIABLES = {
     # A replacement object or a graft could hide the commit in which evidence first stood.
@@ -90,22 +84,33 @@ def run_git(
 
     `feed` is its input, and `variables` are added to its environment. An exit code outside `accept` is a GitError.
     """
-    command = _load_wrapper()(folder)
     if _subcommand(words) in _WRITING:
         variables = _named_hooks_off(folder) | (variables or {})
-    with _as_file(feed) as source:
-        status, output, errors = command.execute(
-            ["git", *_SETTINGS, *words],
-            istream=source,
-            env=_VARIABLES | (variables or {}),
-            with_extended_output=True,
-            with_exceptions=False,
-            stdout_as_string=False,
-            strip_newline_in_stdout=False,
-        )
-    if status not in accept:
-        raise GitError(_subcommand(words), errors)
-    return bytes(output)
+    command = [_program(), *_SETTINGS, *words]
+    environment = _inherited_variables() | _VARIABLES | (variables or {})
+    pipe = subprocess.PIPE
+    # `subprocess.run` would kill git on Ctrl-C, and git would then leave its lock files behind.
+    with subprocess.Popen(command, cwd=folder, env=environment, stdin=pipe, stdout=pipe, stderr=pipe) as process:
+        output, errors = process.communicate(feed)
+    if process.returncode not in accept:
+        raise GitError(_subcommand(words), os.fsdecode(errors))
+    return output
+
+
+def _program() -> str:
+    """Finds git. Stops: a stranger's study bringing its own `git` along, which Windows would look for first."""
+    name = "git.exe" if sys.platform == "win32" else "git"
+    for folder in filter(os.path.isabs, os.get_exec_path()):
+        program = shutil.which(os.path.join(folder, name))
+        if program:
+            return program
+    raise NoGitError("git is not on the PATH.", "Install git.")
+
+
+def _inherited_variables() -> dict[str, str]:
+    """Returns the part of this process's environment that git may see."""
+    variables = os.environ.items()
+    return {name: value for name, value in variables if name.startswith(_ALLOWED_VARIABLES) or name[:4] != "GIT_"}
 
 
 @cache
@@ -120,33 +125,6 @@ def _named_hooks_off(folder: Path) -> dict[str, str]:
         count += 1
         variables["GIT_CONFIG_COUNT"] = str(count)
     return variables
-
-
-@cache
-def _load_wrapper() -> type[Command]:
-    """Prepares this process for git, once, and returns GitPython's wrapper, whose import is slow."""
-    if not shutil.which("git"):
-        raise NoGitError("git is not on the PATH.", "Install git.")
-    # GitPython hands this process's environment to git. It can add variables, but not take any away.
-    for name in CALLER_ENVIRONMENT:
-        if name.startswith("GIT_") and not name.startswith(_ALLOWED_VARIABLES):
-            os.environ.pop(name, None)
-    os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
-    from git.cmd import Git as Command
-
-    return Command
-
-
-@contextmanager
-def _as_file(data: bytes | None) -> Iterator[BinaryIO | None]:
-    """Holds `data` in a temporary file, which is the only kind of input that GitPython takes."""
-    if data is None:
-        yield None
-        return
-    with tempfile.TemporaryFile() as file:
-        file.write(data)
-        file.seek(0)
-        yield file
 
 
 def _subcommand(words: Sequence[str]) -> str:
