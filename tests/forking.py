@@ -128,7 +128,6 @@ def _in_this_process(folder, words, environment, output, errors):
         return 70
     finally:
         signal.alarm(0)
-        gc.unfreeze()  # `main` expects to exit, and leaves its garbage for good
         os.chdir("/")
 
 

@@ -15,3 +15,10 @@ def withhold_secrets() -> None:
     for name in (KEY_VARIABLE, PASSPHRASE_VARIABLE):
         WITNESS_SECRETS[name] = CALLER_ENVIRONMENT.pop(name, "")
         os.environ.pop(name, None)
+
+
+def cores() -> int:
+    """Counts the cores that this process may use. In a scheduler's job, those are fewer than the machine has."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

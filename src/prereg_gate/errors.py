@@ -95,6 +95,13 @@ class MissingRecordsError(NotNowError):
         super().__init__("records-missing", message, remedy)
 
 
+class RunFailedError(NotNowError):
+    """The study's own code failed. The message may quote what it printed, so it never goes into evidence."""
+
+    def __init__(self, message: str, remedy: str) -> None:
+        super().__init__("run-failed", message, remedy)
+
+
 class MissingExtraError(NotNowError):
     """An optional library is needed, and is not installed."""
 

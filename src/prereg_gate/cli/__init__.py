@@ -6,10 +6,12 @@ Imports wait until they are needed, so that `gate --help` loads only click. That
 
 from __future__ import annotations
 
+import atexit
 import gc
 import io
 import os
 import sys
+from contextlib import suppress
 
 from ..environment import withhold_secrets
 from .group import gate
@@ -17,6 +19,8 @@ from .group import gate
 
 def main() -> None:
     """Runs the command that `sys.argv` names, and exits with its code."""
+    exit_codes: list[int] = []
+    atexit.register(_leave_at_once, exit_codes)  # which runs after all that is registered later
     # A short process that builds large structures has little garbage to collect.
     gc.set_threshold(500_000)
     withhold_secrets()
@@ -26,10 +30,16 @@ def main() -> None:
         # A character that the terminal's encoding lacks must not cost the user the reply.
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    exit_code = _run(sys.argv[1:])
-    # Spares the interpreter a last collection on its way out.
-    gc.freeze()
-    sys.exit(exit_code)
+    exit_codes.append(_run(sys.argv[1:]))
+    sys.exit(exit_codes[0])
+
+
+def _leave_at_once(exit_codes: list[int]) -> None:
+    """Spares the interpreter taking every module and object apart, which is a twentieth of a short command."""
+    with suppress(OSError, IndexError):  # then it ends in the usual way
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(exit_codes[0])
 
 
 def _run(arguments: list[str]) -> int:

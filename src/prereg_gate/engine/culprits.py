@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import listed
 from ..language.arithmetic import compare
 from ..language.concerns import EMPTIED
-from ..language.nodes import Kind, Node, walk
+from ..language.nodes import Kind, Node
 from ..language.values import Array, Value
 from .decider import Decider, find_decider, margins_of
 from .member import Member
@@ -75,7 +75,7 @@ def behind_unknown(member: Member, rule: Node) -> Culprits:
 
 def why_unknown(member: Member, rule: Node) -> str:
     """Says why a rule is neither true nor false."""
-    parts = set(walk([rule]))
+    parts = set(rule.parts)
     for flag in member.context.flags:
         if flag.concern.invalidates and flag.node in parts and flag.applies_to(member.index):
             return flag.concern.message.format(f"`{flag.node.text}`")
@@ -88,7 +88,7 @@ def why_unknown(member: Member, rule: Node) -> str:
 
 def _stated_reason(rule: Node) -> str:
     """Returns the reason that an operation in the rule gives for being unknown, or nothing."""
-    for node in walk([rule]):
+    for node in rule.parts:
         if node.operation.why_unknown:
             return node.operation.why_unknown
     return ""

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from ..language.details import Bound, Significance
-from ..language.nodes import Node, listed_replicates, walk
-from ..language.values import Array, Value, member_of
+from ..language.nodes import Node, listed_replicates
+from ..language.values import Array, as_cells, member_of
 from ..protocol.rules import Rule
 from . import culprits
 from .decider import Decider, find_decider
@@ -69,13 +70,15 @@ def _at_deciding_cell(side: Node | None, decider: Decider, member: Member) -> tu
     """Returns the value and the scale of one side of the deciding comparison, if it has that side."""
     if side is None:
         return None, 0.0
-    cell = member.value_within(side, decider.node).map(lambda array: np.asarray(array[decider.cell]))
+    cell = member.value_within(side, decider.node)
+    if decider.cell:
+        cell = cell.map(itemgetter((*decider.cell, ...)))
     return cell.cells(side.kind)[0], _finite_or_none(float(cell.scale)) or 0.0
 
 
 def _statistics(rule: Node, member: Member) -> list[Statistic]:
     """Returns the workings of each bound and test in a rule."""
-    return [_statistic(node, member) for node in walk([rule]) if node.operation.is_inference]
+    return [_statistic(node, member) for node in rule.parts if node.operation.is_inference]
 
 
 def _statistic(node: Node, member: Member) -> Statistic:
@@ -130,9 +133,9 @@ def _unit_means(subject: Node, member: Member) -> dict[str, float | None] | None
     if not has_one_cell_per_unit(node, unit):
         return None
     value = member.value(node)
-    present = value.where_present(np.ones(value.data.shape, dtype=bool))
+    present = value.mask
     if np.count_nonzero(present) > MOST_UNITS:
         return None
     positions = np.nonzero(present)[node.names.index(unit)].tolist()
-    cells = Value(value.data[present], value.scale[present]).cells("number")
-    return {str(member.layout.units[position]): cell for position, cell in zip(positions, cells, strict=True)}
+    names = map(member.layout.unit_names.__getitem__, positions)
+    return dict(zip(names, as_cells(value.data[present], "number"), strict=True))

@@ -136,7 +136,7 @@ def _is_trimmed(batch: StageBatch) -> bool:
     """Says whether a mask on which the verdict rests drops a known cell for its own value."""
     rules = batch.stage.rules
     for rule in filter(None, (*rules.checks.values(), *rules.validity.values(), rules.fail_only_if)):
-        for node in walk([rule.node]):
+        for node in rule.node.parts:
             if isinstance(node.detail, Mask) and masks.trims_any(node, batch.context_of(rule)):
                 return True
     return False

@@ -30,7 +30,9 @@ def cells_left_out(rules: Sequence[Rule], member_for: Callable[[Rule], Member]) 
         member = member_for(rule)
         if not member.context.replicates:
             break
-        for node in walk([rule.node]):
+        if member.context.presence is None and not rule.node.has_mask:
+            continue  # no cell is absent
+        for node in rule.node.parts:
             count = _left_out_by(node, member) if node.args else None
             if count:
                 counts.setdefault(node.identity, count)
@@ -51,7 +53,7 @@ def _left_out_by(node: Node, member: Member) -> LeftOut | None:
         paired = jointly_present(sides)
         if paired is None:
             continue
-        present = [side.where_present(np.ones(side.data.shape, dtype=bool)) for side in sides]
+        present = [side.mask for side in sides]
         # A cell that stands beside several arms is left out only if it has a partner in none.
         alone = [own & ~_any_within(paired & own, own.shape) for own in present]
         cells, left_out = (sum(int(member_of(side, member.index).sum()) for side in both) for both in (present, alone))
@@ -94,8 +96,10 @@ def _never_taken(batch: StageBatch, member: Member, at: Mapping[str, Level]) -> 
     for node, replicate in _summarised(batch.stage.rules.outcome, member):
         value = member.value(node)
         picks = [*picks_along(node, replicate), *at.items()]
-        cells = np.ix_(*(_indices(layout, name, node, picks) for name in layout.names))
-        present = value.where_present(np.ones(value.data.shape, dtype=bool))
+        places = [_indices(layout, name, node, picks) for name in layout.names]
+        is_whole = tuple(map(len, places)) == layout.shape and all(one == sorted(one) for one in places)
+        cells = ... if is_whole else np.ix_(*places)
+        present = value.mask
         reached[cells] = True
         taken[cells] |= arrange(present[None], node.names, layout.names)[0]
     return reached & ~taken

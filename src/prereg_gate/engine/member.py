@@ -44,7 +44,7 @@ class Member:
         value = self.value(node)
         if not any(axis.is_open for axis in node.axes):
             return nested(value.cells(node.kind), node.axes, value.present)
-        present = value.where_present(np.ones(value.data.shape, dtype=bool))
+        present = value.mask
         cells = value.map(lambda array: array[present]).cells(node.kind)
         objects: dict[str, Any] = {}
         for places, cell in zip(np.argwhere(present).tolist(), cells, strict=True):

@@ -68,8 +68,9 @@ class History:
 
     def blob_id(self, data: bytes) -> str:
         """The id that git would give this content."""
-        digest = hashlib.sha256 if len(self.head) == 64 else hashlib.sha1
-        return digest(b"blob %d\0%b" % (len(data), data)).hexdigest()
+        digest = (hashlib.sha256 if len(self.head) == 64 else hashlib.sha1)(b"blob %d\0" % len(data))
+        digest.update(data)
+        return digest.hexdigest()
 
 
 class CommitOrder:

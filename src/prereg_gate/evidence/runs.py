@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..protocol.continuation import run_in
 from ..protocol.stage import Stage
 from . import formats, kinds
 from .formats import UnreadableEvidenceError
@@ -33,7 +32,8 @@ class RunFiles:
 def with_inherited(own: RunFiles, stage: Stage, old: RunFiles) -> RunFiles:
     """Adds the records and attempts of the stage that `stage` continues, under the run numbers of `stage`."""
     assert stage.continued is not None
-    numbers = {run: run_in(stage, stage.continued, run) for run in old.records.keys() | old.attempts.keys()}
+    old_plan = stage.continued.plan
+    numbers = {run: stage.plan.position_of(old_plan[run]) for run in old.records.keys() | old.attempts.keys()}
     inherited = {numbers[run]: run for run in old.records}
     records = own.records | {run: old.records[old_run] for run, old_run in inherited.items()}
     attempts = {numbers[run]: list(old.attempts[run]) for run in old.attempts}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -11,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..environment import cores
 from ..errors import listed
 from .launcher import Launcher
 from .process import RunError, last_lines
@@ -38,13 +38,6 @@ class Failure:
         if hidden and not self.error.interrupted:
             lines.append(f"  It ran in a snapshot, which lacks these untracked or later files: {listed(hidden, 5)}.")
         return "\n".join(lines)
-
-
-def cores() -> int:
-    """Counts the cores that this process may use. In a scheduler's job, those are fewer than the machine has."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
 
 
 def run_many(

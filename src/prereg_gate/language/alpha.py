@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from . import binary, risk
 from .details import Arithmetic, Bound, Relation, Sign, Significance
-from .nodes import Node, walk
+from .nodes import Node
 from .ranges import Range
 from .risk import Risk
 
@@ -27,7 +27,7 @@ def risk_of(check: Node) -> Risk | None:
 
 
 def _infers(node: Node) -> bool:
-    return any(part.operation.is_inference for part in walk([node]))
+    return any(part.operation.is_inference for part in node.parts)
 
 
 def _of_truth(node: Node, wanted: bool) -> Risk | None:

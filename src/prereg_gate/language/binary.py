@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from . import operators
 from .context import EvalContext
 from .details import Mask
 from .nodes import Node
+
+_REMEMBERED = 1024  # nodes. What follows from a rule's shape alone is the same at each evaluation
 
 
 class Line(NamedTuple):
@@ -31,6 +34,7 @@ class Line(NamedTuple):
     slope: float = 1.0
 
 
+@lru_cache(maxsize=_REMEMBERED)
 def line_of(node: Node) -> Line:
     """Returns the line through a node's terms. If there is none, the node is its own term."""
     terms = _terms(node)
@@ -119,6 +123,7 @@ def are_true_or_false(samples: Sequence[Floats], is_written_so: bool) -> Truths:
     return np.asarray(only_0_and_1 & (has_both | is_written_so))
 
 
+@lru_cache(maxsize=_REMEMBERED)
 def rescaled_reading(node: Node) -> Node | None:
     """Returns the one metric or truth value of which `node` is any function, as `exp(ok)` is; or None."""
     if node.metric is not None or node.kind == "truth":

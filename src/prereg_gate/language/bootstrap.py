@@ -65,7 +65,7 @@ def _units_taken(summary: Node, context: EvalContext) -> Truths:
         place = part.place_of(context.unit)
         if place is not None:
             value = context.value(part)
-            present = value.where_present(np.ones(value.data.shape, dtype=bool))
+            present = value.mask
             taken = taken | present.any(tuple(axis for axis in range(1, present.ndim) if axis != place))
     return taken
 

@@ -16,7 +16,7 @@ from . import operators
 from .context import EvalContext
 from .details import Given, Mask, Subset
 from .needs import looked_at, measured
-from .nodes import Axis, Level, Node, RuleError, walk
+from .nodes import Axis, Level, Node, RuleError
 from .pairing import picks_along
 from .scope import Scope
 
@@ -48,7 +48,7 @@ def _parts(conditions: Sequence[Node]) -> list[Node]:
 def _is_on_one_factor(condition: Node) -> bool:
     if condition.has_metric or len(condition.axes) != 1:
         return False
-    return not any(isinstance(part.detail, Given) for part in walk([condition]))
+    return not any(isinstance(part.detail, Given) for part in condition.parts)
 
 
 def _subset(node: Node, condition: Node, scope: Scope) -> Node:

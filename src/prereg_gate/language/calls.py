@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple, TypeVar
 
 from ..errors import listed, suggestion
-from .details import Bound, Mask, Method
-from .nodes import Axis, Kind, Level, Node, RuleError, as_kind, walk
+from .details import Bound, Method
+from .nodes import Axis, Kind, Level, Node, RuleError, as_kind
 from .operation import Operation
 from .operators import AT_EACH_LEVEL, UNIT_MEAN
 from .pairing import groups_of
@@ -108,7 +108,7 @@ class Call(NamedTuple):
             axes = tuple(axis for axis in node.axes if axis not in averaged)
             node = Node(UNIT_MEAN, "number", axes, (node,), text=node.text)
         is_by_replicate = any(axis.name in scope.replicates for axis in kept)
-        if is_by_replicate and any(isinstance(part.detail, Mask) for part in walk([node])):
+        if is_by_replicate and node.has_mask:
             return Node(AT_EACH_LEVEL, node.kind, node.axes, (node,), text=node.text)
         return node
 

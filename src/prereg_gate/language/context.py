@@ -144,7 +144,7 @@ class EvalContext:
 
     def flag(self, concern: Concern, node: Node, cells: Truths) -> None:
         """Raises a concern for each member of the batch in which any of `cells` is true."""
-        if cells.any():
+        if np.count_nonzero(cells):
             members = cells.reshape(len(cells), -1).any(-1) if cells.ndim else cells
             self.flags.append(Flag(concern, node, np.asarray(members)))
 

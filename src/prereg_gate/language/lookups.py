@@ -14,7 +14,10 @@ from .values import Value, arrange, jointly_present
 
 def constant(node: Node, _context: EvalContext) -> Value:
     """Returns a literal or a parameter, as a batch of one."""
-    return Value.of([node.detail_as(Constant).value], (1,))
+    value = node.detail_as(Constant).value
+    if isinstance(value, str):
+        return Value.of([value], (1,))
+    return Value(np.array([value], dtype=float), np.array([abs(value)], dtype=float))
 
 
 def metric(node: Node, context: EvalContext) -> Value:

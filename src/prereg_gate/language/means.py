@@ -110,11 +110,12 @@ def _lines(arm: Node, context: EvalContext) -> list[Line]:
     return [line] if len(line.terms) == 2 else [line, itself]
 
 
+def _has_0_or_1(numbers: Floats) -> bool:
+    return bool(np.count_nonzero(numbers == 0) or np.count_nonzero(numbers == 1))
+
+
 def _exact_bound(node: Node, line: Line, context: EvalContext) -> Floats:
     """Returns the exact bound in the cells whose terms are true or false, and NaN in the others."""
-    first_term = context.value(line.terms[0]).data
-    if not ((first_term == 0) | (first_term == 1)).any():  # which rules out most metrics at little cost
-        return np.asarray(np.nan)
     level = node.detail_as(Bound).level
     is_written_so = any(binary.is_written_as_truth(term, context) for term in line.terms)
     wants_lowest = (node.operation.end == "lower") == (line.slope > 0)
@@ -149,6 +150,9 @@ def _rate_bound(samples: list[Floats], level: float, wants_lowest: bool) -> Floa
 def _exact_or_student(node: Node, context: EvalContext) -> Value:
     """Computes Clopper and Pearson's bound on true or false, Tango's on a paired difference of such, else Student's."""
     lines = _lines(node.args[0], context)
+    # This look rules out most metrics at little cost.
+    if not any(_has_0_or_1(context.value(line.terms[0]).data) for line in lines):
+        return _student(node, context, agreement_is_truth=False)
     exact = np.asarray(np.nan)
     for line in lines:
         exact = np.where(np.isnan(exact), _exact_bound(node, line, context), exact)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, TypeVar
 
-from .details import Comparison, Constant, Given, Metric, Pick, Planned, Relation
+from .details import Comparison, Constant, Given, Mask, Metric, Pick, Planned, Relation
 
 if TYPE_CHECKING:
     from .operation import Operation
@@ -124,6 +124,16 @@ class Node:
         return 1 + max((arg.depth for arg in self.args), default=0)
 
     @cached_property
+    def parts(self) -> tuple[Node, ...]:
+        """The node and all that it rests on, each once and parents first."""
+        return tuple(walk([self]))
+
+    @cached_property
+    def has_mask(self) -> bool:
+        """Whether some part is a mask."""
+        return isinstance(self.detail, Mask) or any(arg.has_mask for arg in self.args)
+
+    @cached_property
     def has_metric(self) -> bool:
         """Whether the records can change the value."""
         return self.metric is not None or any(arg.has_metric for arg in self.args)
@@ -189,7 +199,7 @@ def walk(roots: Iterable[Node], stop: Callable[[Node], bool] | None = None) -> I
 def listed_replicates(inference: Node) -> list[str]:
     """Returns the replicates that a bound or a test averages over, and does not generalise beyond."""
     names: dict[str, None] = {}
-    for node in walk(inference.args):
+    for node in inference.parts:
         if node.operation.is_unit_mean:
             names.update({axis.name: None for axis in node.dropped_axes if len(axis) > 1 and not axis.is_open})
     return list(names)

@@ -43,11 +43,13 @@ class Sample:
 
     def __init__(self, context: EvalContext, sources: Sequence[Node], kept: Sequence[str]) -> None:
         """Pools all axes of the sources but the kept ones. Several sources are paired, cell by cell."""
-        names = dict.fromkeys(kept)
+        names = list(kept)
         for source in sources:
-            names.update(dict.fromkeys(source.names))
-        values = [context.lined_up(source, list(names)) for source in sources]
-        shape = np.broadcast_shapes(*(value.data.shape for value in values)) if values[1:] else values[0].data.shape
+            names += [name for name in source.names if name not in names]
+        values = [context.lined_up(source, names) for source in sources]
+        shape = values[0].data.shape
+        for value in values[1:]:
+            shape = np.broadcast_shapes(shape, value.data.shape)
         self._shape = shape[: 1 + len(kept)]
         self._arrays: list[Floats] = []
         for value in values:
@@ -99,8 +101,9 @@ class Sample:
         # With the samples in order of size, the present cells of each size form one block.
         sizes = np.broadcast_to(self.size, self._shape).ravel()
         order = np.argsort(sizes, kind="stable")
+        order = order[sizes[order] > 0]
         present = present.reshape(len(sizes), -1)[order]
-        packed = [array.reshape(present.shape)[order][present] for array in self._arrays]
+        packed = [array.reshape(len(sizes), -1)[order][present] for array in self._arrays]
         blocks = []
         start = 0
         for size, samples in enumerate(np.bincount(sizes).tolist()):
@@ -111,7 +114,7 @@ class Sample:
         results = []
         for parts in zip(*blocks, strict=True):
             result = np.full(len(sizes), np.nan)
-            result[order[sizes[order] > 0]] = np.concatenate(parts)
+            result[order] = np.concatenate(parts)
             results.append(result.reshape(self._shape))
         return tuple(results)
 

@@ -13,7 +13,7 @@ from . import inference, means, operators, resampled
 from .calls import Call
 from .concerns import BOOTSTRAP_UNITS, MANY_UNITS
 from .details import Correlation, LineUp, Method, Output, Pick, Quantile, Significance
-from .nodes import Axis, Kind, Node, RuleError, as_kind, walk
+from .nodes import Axis, Kind, Node, RuleError, as_kind
 from .operation import Operation
 from .scope import Scope
 
@@ -109,7 +109,7 @@ def count_excluded(call: Call) -> Node:
     """Builds a count of the excluded units that meet a condition."""
     scope = call.scope
     condition = scope.fitted(as_kind(call.arguments[0], "truth"), scope.axes)
-    if scope.unit in (call.by or ()) or any(part.operation.is_inference for part in walk([condition])):
+    if scope.unit in (call.by or ()) or any(part.operation.is_inference for part in condition.parts):
         raise RuleError(
             f"`{call.function.name}` takes a condition on records, and counts across `{scope.unit}`.",
             f"Write, for example, `{call.function.name}(true)` or `{call.function.name}(crashed, by=arm)`.",
@@ -192,7 +192,7 @@ def bootstrap_bound(call: Call) -> Node:
     """Builds a bound on any summary across units."""
     summary = as_kind(call.arguments[0], "number")
     unit = call.scope.unit
-    parts = list(walk([summary]))
+    parts = list(summary.parts)
     by_unit = [part for part in parts if part.place_of(unit)]
     if not by_unit or unit in summary.names:
         name = call.function.name

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -105,6 +106,11 @@ class Value(NamedTuple):
         return condition if self.present is None else condition & self.present
 
     @property
+    def mask(self) -> Truths:
+        """Whether each cell is present."""
+        return np.ones(self.data.shape, dtype=bool) if self.present is None else self.present
+
+    @property
     def unknown(self) -> Truths:
         """Which cells are present and hold neither a number nor text."""
         empty = np.isnan(self.data)
@@ -114,12 +120,18 @@ class Value(NamedTuple):
 
     def cells(self, kind: Kind) -> list[Any]:
         """Returns every cell in order, as JSON would hold it."""
-        cast = bool if kind == "truth" else float
-        # Adding 0 turns -0.0 into 0.0.
-        numbers = [None if math.isnan(number) else cast(number + 0.0) for number in self.data.ravel().tolist()]
+        numbers = as_cells(self.data, kind)
         if self.text is None:
             return numbers
         return [text if number is None else number for number, text in zip(numbers, self.text.ravel(), strict=True)]
+
+
+def as_cells(numbers: Floats, kind: Kind) -> list[Any]:
+    """Returns numbers in order, as JSON would hold them."""
+    cells: list[Any] = (numbers.ravel() + 0.0).tolist()  # adding 0 turns -0.0 into 0.0
+    if kind == "truth":
+        return [None if math.isnan(cell) else bool(cell) for cell in cells]
+    return [None if math.isnan(cell) else cell for cell in cells] if math.isnan(sum(cells)) else cells
 
 
 def without_repeats(array: Array) -> Array:
@@ -158,7 +170,8 @@ def arranged(value: Value, has: Sequence[str], wanted: Sequence[str]) -> Value:
 
 def member(value: Value, index: int) -> Value:
     """Returns one member of the batch, without the batch axis. A batch of one stands for every member."""
-    return value.map(lambda array: member_of(array, index))
+    at = index if len(value.data) > 1 else 0
+    return value.map(itemgetter((at, ...)))
 
 
 def member_of(array: Array, index: int) -> Array:

@@ -65,15 +65,6 @@ def _check_levels(stage: Stage, old: Stage, faults: Faults) -> None:
             faults.add(f"factors.{axis.name}", message, f"Put them back. {_START_AFRESH}")
 
 
-def run_in(stage: Stage, old: Stage, old_run: int) -> int:
-    """Returns the number that a run of `old` has in the plan of `stage`, which has all its levels."""
-    levels = old.plan[old_run]
-    run = 0
-    for axis in stage.plan.axes:
-        run = run * len(axis) + stage.plan.finders[axis.name](levels[axis.name])
-    return run
-
-
 def adds_any_of(recorded: Layout, stage: Stage, old: Stage) -> bool:
     """Whether some record is at a level that `stage` has, and `old` lacks."""
     for place, axis in enumerate(recorded.axes):

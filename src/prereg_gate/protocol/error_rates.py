@@ -35,7 +35,7 @@ def _how_to_share(rule: Rule, risk: Risk, accepted: float) -> str:
     """Says how each part can take an equal share of the accepted chance (Bonferroni)."""
     places = 2 - math.floor(math.log10(accepted / risk.parts))  # three significant digits, rounded down
     share = math.floor(round(accepted / risk.parts * 10**places, 6)) / 10**places
-    details = [node.detail for node in walk([rule.node])]
+    details = [node.detail for node in rule.node.parts]
     ways = []
     if any(isinstance(detail, Bound) for detail in details):
         ways.append(f"write `confidence={round(1 - share, places)}` in each bound")
@@ -49,7 +49,7 @@ def unsound_bootstraps(protocol: Protocol) -> Iterator[Fault]:
     """Yields a fault for each bootstrap of a summary that resampling does not bound."""
     for stage in protocol.stages.values():
         for key, rule in _keyed_rules(stage):
-            for node in walk([rule.node]):
+            for node in rule.node.parts:
                 objection = _objection(node, stage.design.unit.name) if node.operation.resamples else None
                 if objection:
                     yield Fault(f"stages.{stage.name}.{key}", *objection, rule.text, (0, len(rule.text)))
@@ -101,6 +101,6 @@ def _too_few_for_quantile(bootstrap: Node, summary: Node) -> tuple[str, str] | N
 
 def _across_units(summary: Node, unit: str) -> Iterator[Node]:
     """Yields the written parts of a summary that have no value for each unit, and rest on values that do."""
-    for part in walk([summary]):
+    for part in summary.parts:
         if part.text and not part.place_of(unit) and any(below.place_of(unit) for below in walk(part.args)):
             yield part

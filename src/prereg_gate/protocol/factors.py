@@ -204,6 +204,13 @@ class Grid:
     def __iter__(self) -> Iterator[dict[str, Level]]:
         return (dict(zip(self.names, levels, strict=True)) for levels in product(*self.levels.values()))
 
+    def position_of(self, levels: Mapping[str, Level]) -> int:
+        """Returns the place of a combination that the grid has."""
+        position = 0
+        for axis in self.axes:
+            position = position * len(axis) + self.finders[axis.name](levels[axis.name])
+        return position
+
     def __getitem__(self, position: int) -> dict[str, Level]:
         levels = []
         for axis in reversed(self.axes):

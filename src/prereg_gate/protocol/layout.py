@@ -47,6 +47,11 @@ class Layout(Grid):
         return self.levels[self.unit]
 
     @cached_property
+    def unit_names(self) -> list[str]:
+        """The same as text, as the keys of JSON have them."""
+        return list(map(str, self.units))
+
+    @cached_property
     def known_levels(self) -> dict[str, Sequence[Level]]:
         """The listed levels, and the hashes of the counted units once the records have given them."""
         counted = [axis for axis in self.axes if axis.arrangement == "counted" and not isinstance(axis.levels, range)]

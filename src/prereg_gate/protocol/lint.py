@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator
 
 from ..errors import Fault
 from ..language.demands import Demand, contradict, demands, tightest, with_values_behind
-from ..language.nodes import Node, walk
+from ..language.nodes import Node
 from .capacity.warnings import capacity_warnings
 from .rules import Rule
 from .stage import Protocol, Stage
@@ -49,7 +49,7 @@ def _must_hold(stage: Stage) -> Iterator[tuple[str, Rule]]:
 
 def _why_fixed(rule: Node) -> str:
     """Returns a clause about the first comparison whose result the records cannot change, or nothing."""
-    for node in walk([rule]):
+    for node in rule.parts:
         if not node.relations or not node.range.is_point:
             continue
         for side in node.args:

@@ -34,7 +34,7 @@ class Rule(NamedTuple):
     @property
     def functions(self) -> frozenset[str]:
         """The names of the language's functions that the rule rests on. A mean over replicates counts as `mean`."""
-        return frozenset(node.operation.name for node in walk([self.node])).intersection(FUNCTIONS)
+        return frozenset(node.operation.name for node in self.node.parts).intersection(FUNCTIONS)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -160,7 +160,7 @@ def _one_value(node: Node) -> Node:
 
 def _decisive(node: Node) -> Node:
     """Refuses a function that is only for showing."""
-    for part in walk([node]):
+    for part in node.parts:
         if part.operation.only_reported:
             message = f"`{part.operation.name}` can decide nothing."
             raise RuleError(message, "Move it to `reported`. `exclude.at_most` limits the exclusions.")
@@ -188,7 +188,7 @@ def _exclusion(node: Node, scope: Scope) -> Node:
     node = scope.fitted(_decisive(as_kind(node, "truth")), scope.axes)
     if scope.unit not in node.names:
         raise RuleError("`when` is asked of each record or unit.", "Leave out the summary.")
-    if any(isinstance(part.detail, Output) for part in walk([node])):
+    if any(isinstance(part.detail, Output) for part in node.parts):
         raise RuleError("The analysis is run after the exclusions, so it cannot choose them.", "Use a metric.")
     return node
 

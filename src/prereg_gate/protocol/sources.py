@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..errors import listed, suggestion
 from ..language.compiler import compile_rule
 from ..language.needs import Need, needs_of
-from ..language.nodes import Axis, Level, Node, RuleError, as_kind, walk
+from ..language.nodes import Axis, Level, Node, RuleError, as_kind
 from ..language.scope import Scope
 from .columns import ColumnPattern, fold_column_name
 from .factors import Grid
@@ -128,12 +128,13 @@ class Source:
             return True
         return metric in self.patterns and self.patterns[metric].in_header.match_declared(column) is not None
 
+    @cached_property
+    def _has_one_format(self) -> bool:
+        return self.template is not None and self.opening.format_of(self.template.text) is not None
+
     def can_read(self, path: str) -> bool:
         """Whether a file that matches the template has a format for this source."""
-        assert self.template is not None
-        if self.opening.format or format_of(self.template.text):
-            return True
-        return format_of(path) not in (None, *_ONLY_BY_NAME)
+        return self._has_one_format or format_of(path) not in (None, *_ONLY_BY_NAME)
 
     @cached_property
     def lookup_globs(self) -> list[str]:
@@ -267,7 +268,7 @@ def _where(rule: str, scope: Scope, numbered: str | None) -> Node:
     by_row = Scope(one_row, parameters=scope.parameters, derived=scope.derived, revision=scope.revision)
     node = as_kind(compile_rule(rule, by_row), "truth")
     # Stops a row from being kept for how it compares with the others.
-    has_summary = any(part.args and part.dropped_axes for part in walk([node]))
+    has_summary = any(part.args and part.dropped_axes for part in node.parts)
     if has_summary or not node.axes:
         raise RuleError(
             "`where` is asked of each row, so it needs a column and no summary.", "Write it as in `step == 100`."

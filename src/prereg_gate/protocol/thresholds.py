@@ -9,10 +9,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..language.nodes import Node
+from ..language.operation import Operation
 from .stage import Stage
-
-# A higher share of true values gives each of these a higher result.
-_RISING_WITH_TRUTH = {"count", "sum", "mean", "lower", "upper", "rate_lower", "rate_upper"}
 
 
 class _Threshold(NamedTuple):
@@ -100,10 +98,15 @@ def _thresholds(key: str, node: Node, wanted: bool) -> Iterator[_Threshold]:
 
 def _counted_thresholds(key: str, subject: Node, wanted: bool) -> Iterator[_Threshold]:
     """Yields those inside a count or a rate, such as the 0.8 of `count(acc > 0.8) >= 3`."""
-    while subject.operation.name in _RISING_WITH_TRUTH and subject.args:
+    while _rises_with_truths(subject.operation):
         subject = subject.args[0]
     if subject.kind == "truth":
         yield from _thresholds(key, subject, wanted)
+
+
+def _rises_with_truths(operation: Operation) -> bool:
+    """Whether a higher share of true values gives a higher result."""
+    return operation.counts_truths or operation.totals is not None or operation.limits == "mean"
 
 
 def _match_of(threshold: _Threshold) -> tuple[str, bool]:

@@ -175,7 +175,11 @@ def renumbered(numbers: NDArray[Any]) -> tuple[Indices, Indices]:
     is_used = np.zeros(limit, dtype=bool)
     is_used[numbers] = True
     distinct = np.flatnonzero(is_used)
-    return distinct, numbers if len(distinct) == limit else (is_used.cumsum() - 1)[numbers]
+    if len(distinct) == limit:
+        return distinct, numbers
+    places = np.empty(limit, dtype=np.intp)
+    places[distinct] = np.arange(len(distinct))
+    return distinct, places[numbers]
 
 
 def first_rows(groups: Indices) -> Indices:

@@ -29,17 +29,17 @@ def _object_with_unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(object_pairs_hook=_object_with_unique_keys)
 
 
-def _parse_flat_object(text: str | bytes) -> dict[str, Any] | None:
+def _parse_flat_object(data: bytes) -> dict[str, Any] | None:
     """Parses the usual record, an object with nothing nested, several times faster. Returns None for anything else.
 
     This parser lets a key stand twice. But where the text has just one colon for each key of the result, none did.
     """
-    colons = text.count(b":") if isinstance(text, bytes) else text.count(":")
+    colons = data.count(b":")
     if colons >= _MOST_FLAT_KEYS:
         return None
     try:
-        document = from_json(text, cache_strings="keys")
-    except (ValueError, TypeError):
+        document = from_json(data, cache_strings="keys")
+    except ValueError:
         return None
     return document if type(document) is dict and len(document) == colons else None
 
@@ -115,7 +115,7 @@ def read_json_lines(path: str, data: bytes, rows_key: str | None) -> FileRows:
         if not line or line.isspace():
             continue
         place = f"{path}, line {number}"
-        document = _parse_flat_object(line) or parse_json(place, line)
+        document = _parse_flat_object(line.encode()) or parse_json(place, line)
         for row in rows_in(place, document, rows_key):
             rows.append(row)
             line_numbers.append(number)

@@ -9,7 +9,7 @@ import numpy as np
 from ..errors import UnreadableRecordError, listed
 from ..language.context import EvalContext
 from ..language.needs import Need
-from ..language.nodes import Node, walk
+from ..language.nodes import Node
 from ..language.values import Value
 from ..protocol.sources import Source
 from ..stats.ties import Floats, Truths
@@ -109,7 +109,7 @@ def _evaluate(where: Node, columns: Mapping[str, Value], lacking_text: Mapping[s
         texts[absent] = _NO_SUCH_TEXT
         filled[name] = columns[name]._replace(text=texts)
     context = _context(filled)
-    for node in walk([where]):
+    for node in where.parts:
         if node.operation.asks_if_known:
             context.computed[node] = as_they_are.value(node)
     return np.asarray(context.value(where).data[0])

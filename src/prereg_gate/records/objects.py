@@ -53,17 +53,14 @@ class Columns(dict[str, Cells]):
     def __init__(self, rows: Sequence[Mapping[str, Any]], expected: Collection[str] = ()) -> None:
         self.rows = rows
         names = [name for name in expected if rows and isinstance(rows[0].get(name), float)]
-        if len(names) > 1 and set(map(type, rows)) == {dict}:
-            with suppress(KeyError):
-                self._add_at_once(names)
-
-    def _add_at_once(self, names: Sequence[str]) -> None:
-        cells = list(chain.from_iterable(map(itemgetter(*names), self.rows)))
-        are_floats = set(map(type, cells)) <= {float, np.float64}
-        values = np.fromiter(cells, float, len(cells)) if are_floats else None
-        for offset, name in enumerate(names):
-            own = slice(offset, None, len(names))
-            self[name] = cells[own] if values is None else Numbers(values[own])
+        if len(names) < 2 or set(map(type, rows)) != {dict}:
+            return
+        cells = chain.from_iterable(map(itemgetter(*names), rows))
+        with suppress(KeyError, TypeError):
+            # `float.__float__` takes nothing but a float, where `float` would also convert text.
+            table = np.fromiter(map(float.__float__, cells), float, len(rows) * len(names)).reshape(len(rows), -1)
+            for name, values in zip(names, np.ascontiguousarray(table.T), strict=True):
+                self[name] = Numbers(values)
 
     def __missing__(self, name: str) -> Cells:
         if "." in name or not name.isascii():

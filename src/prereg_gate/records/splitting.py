@@ -10,7 +10,6 @@ from __future__ import annotations
 import csv
 import io
 from collections.abc import Collection, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,6 +48,13 @@ def _after_lines(data: bytes, position: int, lines: int) -> int:
     return position
 
 
+def _before_last_line_ends(data: bytes) -> int:
+    position = len(data)
+    while data.endswith(b"\n", 0, position):
+        position -= 1
+    return position
+
+
 def csv_reader(data: bytes, separator: str) -> Any:
     """Returns a reader that splits one row at a time."""
     csv.field_size_limit(2**31 - 1)
@@ -74,7 +80,10 @@ class Body:
         self.path = path
         self.header = header
         self.width = len(header.cells)
-        self._data = data[header.start_of_body(data) :].rstrip(b"\n")
+        start = header.start_of_body(data)
+        stop = max(start, _before_last_line_ends(data))
+        self._data = memoryview(data)[start:stop]  # no copy, since it may be very large
+        self._has_spaced_quotes = data.find(b'"', start) >= 0 and data.find(b' "', start) >= 0
         self.irregular: dict[int, list[str]] = {}
         """The cells of each row that has more or fewer than the header, by its index."""
         self.numbers: dict[int, Numbers] = {}
@@ -84,8 +93,8 @@ class Body:
             self._split_with_numbers(needed, numeric, blanks)
         if not self.numbers:
             self._columns = self._split(needed)
-        self.size = len((self.numbers or self._columns)[min(self.numbers or needed)])
-        lines = self._data.count(b"\n") + 1 if self._data else 0
+        self.size = len(self.numbers[min(self.numbers)] if self.numbers else self._columns[min(needed)])
+        lines = data.count(b"\n", start, stop) + 1 if self._data else 0
         self.line_numbers: Sequence[int] = range(header.line + 1, header.line + 1 + lines)
         """The line on which each row ends."""
         if self.size != lines:
@@ -135,10 +144,6 @@ class Body:
             raise UnreadableRecordError(self.path, problem, "Keep long text in another file.") from None
         columns = dict(zip(indices, map(self._texts_in, table.columns), strict=True))
         return self._with_irregular_rows(columns, table.num_rows) if self.irregular else columns
-
-    @cached_property
-    def _has_spaced_quotes(self) -> bool:
-        return b'"' in self._data and b' "' in self._data
 
     def _texts_in(self, chunked: Any) -> Coded:
         pieces = []
@@ -206,7 +211,7 @@ class Body:
 
     def _check_long_rows(self) -> list[int]:
         """Refuses a row of several lines that is really several rows. Returns the line on which each row ends."""
-        lines = self._data.decode().split("\n")
+        lines = str(self._data, "utf-8").split("\n")
         reader = csv.reader((f"{line}\n" for line in lines), delimiter=self.header.separator)
         ends = []
         start = 0

@@ -145,8 +145,9 @@ class StageArrays:
             written_as_truth |= value.written_as_truth
             if texts is not None:
                 texts[group.positions] = value.text
-        column = Value.exact(numbers, texts)._replace(written_as_truth=written_as_truth)
-        return column.map(lambda array: array.reshape(1, *layout.shape))
+        shape = (1, *layout.shape)
+        data = numbers.reshape(shape)
+        return Value(data, np.abs(data), None if texts is None else texts.reshape(shape), None, written_as_truth)
 
     def _value(self, group: RecordGroup, name: str, need: Need) -> Value:
         """Converts one group's cells of a metric."""

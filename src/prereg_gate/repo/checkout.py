@@ -16,9 +16,9 @@ from pathlib import Path
 
 from ..errors import NotNowError, listed
 from ..evidence.formats import sha256
-from .code import FILE, LINK, Code, Entries, git_folders, tree_entries, with_all_objects
+from .code import Code, Entries, git_folders, tree_entries, with_all_objects
 from .digests import Digest
-from .git import Git, GitError, join_lines, join_with_nul, run_git, split_at_nul
+from .git import FILE, LINK, Git, GitError, join_lines, join_with_nul, run_git, split_at_nul
 from .worktree import digest_at
 
 LARGE = 8 << 20

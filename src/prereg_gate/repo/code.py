@@ -18,12 +18,8 @@ from ..evidence.formats import version_of
 from ..evidence.kinds import is_evidence
 from ..evidence.models import Lock, TrackedFiles
 from ..protocol.paths import Pattern
-from .git import Git, GitError, run_git, split_at_nul
+from .git import FILE, LINK, SUBMODULE, Git, GitError, run_git, split_at_nul, tree_listing
 from .worktree import first_format_left_out, printable
-
-FILE = "100644"
-LINK = "120000"
-SUBMODULE = "160000"
 
 Entries = dict[str, str]
 """`<mode> <git's id of the content>` for each path. They are plain text, because there may be very many."""
@@ -211,12 +207,8 @@ def _entries_of_first_format(git: Git, lock: Lock, tracked: TrackedFiles, commit
 def tree_entries(git: Git, commit: str, *paths: str) -> Entries:
     """The files of a commit of the repository or of one of its submodules: all, or those under `paths`."""
     words = ("--literal-pathspecs", "ls-tree", "-r", "-z", "--end-of-options", commit, *paths)
-    entries = {}
-    for line in split_at_nul(run_git(git.top, *words, variables=with_all_objects(git))):
-        header, _, path = line.partition("\t")
-        mode, _, blob = header.split(" ")
-        entries[path] = f"{mode} {blob}"
-    return entries
+    output = run_git(git.top, *words, variables=with_all_objects(git))
+    return {path: f"{mode} {blob}" for path, mode, blob in tree_listing(output)}
 
 
 def with_submodules(git: Git, entries: Entries) -> tuple[Entries, list[str]]:

@@ -143,20 +143,20 @@ def _import_stream(pin: str, identity: bytes, parent: str, files: Mapping[str, b
         b"feature done\n",  # so that git rejects a stream that was cut short
         b"commit %b\n" % pin.encode(),
         b"committer %b\n" % identity,
-        _data_block(message.encode()),
+        *_data_block(message.encode()),
     ]
     if parent:
         parts.append(b"from %b\n" % parent.encode())
     for path, content in files.items():
         quoted = os.fsencode(path).replace(b"\\", b"\\\\").replace(b'"', b'\\"').replace(b"\n", b"\\n")
         parts.append(b'M 100644 inline "%b"\n' % quoted)
-        parts.append(_data_block(content))
+        parts += _data_block(content)
     parts.append(b"done\n")
     return b"".join(parts)
 
 
-def _data_block(content: bytes) -> bytes:
-    return b"data %d\n%b\n" % (len(content), content)
+def _data_block(content: bytes) -> list[bytes]:
+    return [b"data %d\n" % len(content), content, b"\n"]
 
 
 def _make_pin(git: Git, pin: str, stream: bytes) -> None:

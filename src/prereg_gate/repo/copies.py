@@ -131,6 +131,8 @@ class _Past:
         if self._all_sizes is None or pointed_at(data):
             return True
         plain = len(lf(data))
+        if plain > self._largest:
+            return False
         return not self._all_sizes.isdisjoint((len(data), plain, plain + data.count(b"\n")))
 
     @cached_property
@@ -153,6 +155,10 @@ class _Past:
         here = [object_id for object_id in self.objects if not object_id.startswith("?")]
         answer = self._git("cat-file", "--batch-check=%(objectsize)", "--buffer", feed=join_lines(here))
         return dict(zip(here, map(int, answer.split()), strict=True))
+
+    @cached_property
+    def _largest(self) -> int:
+        return max(self._all_sizes or (), default=0)
 
     @cached_property
     def _all_sizes(self) -> set[int] | None:

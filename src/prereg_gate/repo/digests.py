@@ -34,14 +34,18 @@ def is_binary(start: bytes) -> bool:
 
 def digest_of(data: bytes, binary: bool | None = None) -> Digest:
     """Hashes content that is in memory. If `binary` is None, the content decides."""
-    pointer = pointed_at(data)
-    if pointer:
-        return Digest(pointer, binary=True, pointer=True)
+    is_pointer = pointed_at(data) is not None
     if binary is None:
         binary = is_binary(data)
-    if not binary:
-        data = lf(data)
-    return Digest(hashlib.sha256(data).hexdigest(), binary)
+    return Digest(sha_of(data, binary), binary or is_pointer, is_pointer)
+
+
+def sha_of(data: bytes, binary: bool | None = None) -> str:
+    """Returns only the hash. That of a Git LFS pointer is the one that it names."""
+    hashed = data
+    if b"\r" in data and not (is_binary(data) if binary is None else binary):
+        hashed = lf(data)
+    return pointed_at(data) or hashlib.sha256(hashed).hexdigest()
 
 
 def digests(study: Study, paths: Iterable[str], binary: Collection[str] | None) -> Iterator[tuple[str, Digest | None]]:

@@ -20,6 +20,11 @@ from ..evidence.formats import sha256
 from ..evidence.pointers import pointed_at
 from .study import Study
 
+# The modes of the entries of a tree.
+FILE = "100644"
+LINK = "120000"
+SUBMODULE = "160000"
+
 # Git sees only those of the caller's GIT_* variables that start with one of these. Inside a hook, the others point at
 # another index or repository.
 _ALLOWED_VARIABLES = (
@@ -135,6 +140,14 @@ def _subcommand(words: Sequence[str]) -> str:
 def split_at_nul(output: bytes) -> list[str]:
     """Splits the output of a command that was given `-z` into its fields."""
     return os.fsdecode(output).split("\0")[:-1]
+
+
+def tree_listing(output: bytes) -> Iterator[tuple[str, str, str]]:
+    """Yields the path, the mode and the id of each entry that `ls-tree -z` gave."""
+    for entry in split_at_nul(output):
+        header, _, path = entry.partition("\t")
+        mode, _, object_id = header.split(" ")
+        yield path, mode, object_id
 
 
 def join_with_nul(paths: Iterable[str]) -> bytes:
@@ -273,7 +286,5 @@ class Git:
 
     def tree(self, commit: str, paths: Iterable[str]) -> Iterator[tuple[str, str]]:
         """Yields the path and the blob id of each file under `paths` in a commit."""
-        output = self("--literal-pathspecs", "ls-tree", "-r", "-z", commit, "--", *paths)
-        for entry in split_at_nul(output):  # "<mode> <type> <id>\t<path>"
-            header, _, path = entry.partition("\t")
-            yield path, header.rpartition(" ")[2]
+        for path, _, blob in tree_listing(self("--literal-pathspecs", "ls-tree", "-r", "-z", commit, "--", *paths)):
+            yield path, blob

@@ -176,8 +176,9 @@ class _Search:
         unknown = []
         committed = []
         for content in self.committed:
-            if content.path in judged and self._is_same(judged[content.path], content):
-                committed.append(ResultFile(content.source, judged[content.path], content.commits))
+            file_now = judged.get(content.path)
+            if file_now and self._is_same(file_now, content):
+                committed.append(ResultFile(content.source, file_now, content.commits))
             else:
                 unknown.append(content)
         # A lookup that git has never held can only be read as it is now.
@@ -191,8 +192,8 @@ class _Search:
 
     def _is_same(self, file: File, content: _Committed) -> bool:
         """Whether a committed content, with its committed lookups, is the one of a file in the work tree."""
-        for lookup, blob in zip(file.lookups, content.lookup_blobs, strict=False):
-            if blob and self.history.blob_id(lookup.data or b"") != blob:
+        for place, blob in enumerate(content.lookup_blobs):
+            if blob and self.history.blob_id(file.lookups[place].data or b"") != blob:
                 return False
         return self.history.blob_id(file.data) == content.blob
 

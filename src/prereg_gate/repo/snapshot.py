@@ -18,8 +18,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .checkout import Checkout, remove
-from .code import LINK, Entries, folders_above
+from .code import Entries, folders_above
 from .filenames import as_git_spells
+from .git import LINK
 from .study import write_whole
 from .visible import is_bytecode, names_at
 from .watch import Watch

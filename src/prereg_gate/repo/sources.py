@@ -10,7 +10,7 @@ from ..protocol.sources import Source, format_of
 from ..protocol.stage import Stage
 from ..records.files import File, LookupFile
 from ..records.filtering import ruled_out
-from .digests import digest_of, is_binary
+from .digests import is_binary, sha_of
 from .study import Study
 
 
@@ -25,9 +25,10 @@ def levels_in_path(source: Source, path: str) -> Mapping[str, str] | None:
     is_hidden = path.rpartition("/")[2].startswith((".", "~$"))
     if is_hidden and "/." not in f"/{template.text}":
         return None
-    if not source.can_read(path) or any(lookup.path_for(path) == path for lookup in source.lookups):
-        return None
-    return levels
+    for lookup in source.lookups:
+        if lookup.path_for(path) == path:
+            return None
+    return levels if source.can_read(path) else None
 
 
 def _is_outside_gates(folder: str) -> bool:
@@ -72,21 +73,25 @@ def read_sources(study: Study, stage: Stage) -> list[tuple[Source, list[File]]]:
     return [(source, read_source(study, source)) for source in stage.sources]
 
 
-def hashes_of(files: Iterable[File]) -> dict[str, str]:
-    """The hash of each file, and of each of their lookups that is there, by its path."""
-    hashes = {}
+def _contents(files: Iterable[File]) -> dict[str, bytes]:
+    """The content of each file, and of each of their lookups that is there, by its path."""
+    contents = {}
     for file in files:
-        hashes[file.path] = digest_of(file.data).sha
+        contents[file.path] = file.data
         for path, data in file.lookups:
-            if data is not None and path not in hashes:
-                hashes[path] = digest_of(data).sha
-    return hashes
+            if data is not None:
+                contents.setdefault(path, data)
+    return contents
+
+
+def hashes_of(files: Iterable[File]) -> dict[str, str]:
+    """The hash of each file and lookup, by its path."""
+    return {path: sha_of(data) for path, data in _contents(files).items()}
 
 
 def raw_hashes_of(files: Iterable[File]) -> dict[str, str]:
     """The hash of the very bytes, for those files and lookups whose LF form differs. Git LFS knows them by that."""
-    contents = {path: data for file in files for path, data in [(file.path, file.data), *file.lookups] if data}
-    return {path: sha256(data) for path, data in contents.items() if b"\r" in data and not is_binary(data)}
+    return {path: sha256(data) for path, data in _contents(files).items() if b"\r" in data and not is_binary(data)}
 
 
 def near_misses(study: Study, stage: Stage) -> list[str]:

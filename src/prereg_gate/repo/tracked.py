@@ -10,8 +10,8 @@ from pathlib import Path
 
 from ..evidence import kinds
 from ..evidence.models import TrackedFiles
-from .code import FILE, LINK, SUBMODULE, Code, Entries, with_submodules
-from .git import Git, join_with_nul, run_git, split_at_nul
+from .code import Code, Entries, with_submodules
+from .git import FILE, LINK, SUBMODULE, Git, join_with_nul, run_git, split_at_nul
 from .selection import Selection
 from .visible import Visible
 from .worktree import all_but_evidence, digest_at, printable

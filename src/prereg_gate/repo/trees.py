@@ -9,10 +9,8 @@ from contextlib import suppress
 from ..evidence.formats import lf
 from ..evidence.kinds import is_evidence
 from .digests import Digest, digest_of, digests
-from .git import Git, split_at_nul
+from .git import LINK, SUBMODULE, Git, tree_listing
 from .study import OutsideError, Study
-
-_LINK_MODE = "120000"
 
 
 class WorkTree(Study):
@@ -53,12 +51,10 @@ class CommitTree(Names):
         self._blobs: dict[str, str] = {}
         super().__init__(self._blobs)
         self._links: set[str] = set()
-        for entry in split_at_nul(git("ls-tree", "-r", "-z", commit)):
-            header, _, path = entry.partition("\t")
-            mode, kind, blob = header.split(" ")
-            if kind == "blob":
+        for path, mode, blob in tree_listing(git("ls-tree", "-r", "-z", commit)):
+            if mode != SUBMODULE:
                 self._blobs[git.from_study(path)] = blob
-            if mode == _LINK_MODE:
+            if mode == LINK:
                 self._links.add(git.from_study(path))
 
     def _blob(self, path: str) -> str:

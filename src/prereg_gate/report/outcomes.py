@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from ..language.nodes import Node, walk
+from ..language.nodes import Node
 from ..protocol.factors import label
 from .document import HTML_ONLY, TEXT_MEDIA, Block, Column, Line, Plot, PlotKey, Row, Span, Table, badge, code, message
 from .text import DIGITS, digits_to_distinguish, number
@@ -128,7 +128,7 @@ def _caption(group: Group) -> str:
 
 def _has_one_threshold(rule: Node) -> bool:
     """Whether no comparison in the rule has two sides that both vary by level."""
-    for node in walk([rule]):
+    for node in rule.parts:
         varying_sides = [side for side in node.args if side.axes]
         if node.relations and len(varying_sides) > 1:
             return False

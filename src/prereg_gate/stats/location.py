@@ -29,8 +29,8 @@ def sd(x: Floats, scale: Floats) -> tuple[Floats, Floats]:
     if n < 2:
         return np.full_like(largest_scale, np.nan), largest_scale
     # Deviations are measured in spans, so that their squares neither overflow nor vanish.
-    span = np.ptp(x, axis=-1)
-    deviations = (x - x.mean(-1, keepdims=True)) / span[..., None]
+    span = x.max(-1) - x.min(-1)
+    deviations = (x - x.sum(-1, keepdims=True) / n) / span[..., None]
     spread = span * np.sqrt(np.square(deviations).sum(-1) / (n - 1))
     return np.where(span <= TOLERANCE * largest_scale, 0.0, spread), largest_scale
 

@@ -30,6 +30,8 @@ def gap(a: Floats, a_scale: Floats, b: Floats, b_scale: Floats) -> Floats:
     difference = a - b
     distance = np.abs(difference)
     within_rounding = distance <= TOLERANCE * np.maximum(a_scale, b_scale)
+    if not within_rounding.any():
+        return np.asarray(difference)
     # Huge values that cancel have a huge scale. They must not tie with a threshold that they plainly miss.
     smaller_scale = np.minimum(a_scale, b_scale)
     plausible = (smaller_scale == 0) | (distance <= PLAINLY_APART * smaller_scale)
@@ -56,7 +58,7 @@ def shortened(x: Floats) -> Floats:
     if not is_single.any():
         return x
     is_single &= x != np.floor(x)
-    singles = x[is_single]
+    singles = np.unique(x[is_single])  # which are mostly few, such as the halves among times with one decimal
     leading_place = np.floor(np.log10(np.abs(singles)))
     has_many_bits = (np.frexp(singles)[0] * 2**_FEW_BITS) % 1 != 0
     shortest = singles
@@ -65,8 +67,10 @@ def shortened(x: Floats) -> Floats:
         decimal = np.round(singles * shift) / shift
         stands_for = (decimal.astype(np.float32) == singles) & (has_many_bits | (digits == _FEW_DIGITS))
         shortest = np.where(stands_for, decimal, shortest)
+    if (shortest == singles).all():
+        return x
     result = x.copy()
-    result[is_single] = shortest
+    result[is_single] = shortest[np.searchsorted(singles, x[is_single])]
     return result
 
 

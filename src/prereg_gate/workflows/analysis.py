@@ -13,7 +13,7 @@ from ..engine.analysis import request_for
 from ..engine.earlier import parameters_of
 from ..engine.power import Analyse
 from ..engine.result import Result
-from ..errors import NotNowError, counted
+from ..errors import RunFailedError, counted
 from ..evidence import kinds
 from ..evidence.formats import encode
 from ..evidence.models import Analysis
@@ -34,10 +34,11 @@ from .workspace import Workspace
 _MEND = "Mend the script, `git add` any file that it needs, and try again. This cost no attempt."
 
 
-def _new_logs(workspace: Workspace) -> Path:
+def new_logs(workspace: Workspace, purpose: str = "analysis") -> Path:
+    """Makes a folder for the logs of runs that belong to no opening."""
     logs = workspace.git.private / "logs"
     logs.mkdir(exist_ok=True)
-    return Path(tempfile.mkdtemp(prefix="analysis-", dir=logs))
+    return Path(tempfile.mkdtemp(prefix=f"{purpose}-", dir=logs))
 
 
 def attempt(workspace: Workspace, state: State, stage: StageEvidence, request: Mapping[str, Any]) -> list[Analysis]:
@@ -53,13 +54,13 @@ def attempt(workspace: Workspace, state: State, stage: StageEvidence, request: M
         analyst.prepare()
         # Stops: killing an analysis that looks bad.
         _record(workspace, stage, start)
-        (outcome,) = analyst.analyse([request], _new_logs(workspace))
+        (outcome,) = analyst.analyse([request], new_logs(workspace))
         say_where_files_are(snapshots)
         if isinstance(outcome, Failure):
             ending = "interrupted" if outcome.error.interrupted else "failed"
             _record(workspace, stage, start.model_copy(update={"outcome": ending, "reason": outcome.error.reason}))
             failures = stage.analyses.failures + (ending == "failed")
-            raise NotNowError("run-failed", outcome.describe(analyst), _after_failure(stage, failures))
+            raise RunFailedError(outcome.describe(analyst), _after_failure(stage, failures))
     visible = [stage.stage.stored_name(path) for path in outcome.visible]
     ended = {"outcome": "done", "output": outcome.metrics, "code_changed": outcome.code_changed, "visible": visible}
     return [start, start.model_copy(update=ended)]
@@ -93,7 +94,7 @@ def unrecorded_output(
     analyst.prepare()
     (outcome,) = analyst.analyse([request], logs)
     if isinstance(outcome, Failure):
-        raise NotNowError("run-failed", outcome.describe(analyst, name_log=False), _MEND)
+        raise RunFailedError(outcome.describe(analyst, name_log=False), _MEND)
     return outcome.metrics
 
 
@@ -107,7 +108,7 @@ def rehearsed_output(
 ) -> Mapping[str, Any] | None:
     """Returns the output of the work tree's analysis on development records."""
     with _present_snapshots(workspace, stage) as snapshots:
-        output = unrecorded_output(snapshots, stage, columns, earlier, _new_logs(workspace))
+        output = unrecorded_output(snapshots, stage, columns, earlier, new_logs(workspace))
         say_where_files_are(snapshots)
     return output
 
@@ -129,6 +130,6 @@ def _simulated_outputs(analyst: Analyst, scratch: Path, requests: Sequence[dict[
     outcomes = analyst.analyse(requests, Path(tempfile.mkdtemp(dir=scratch)))
     failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
     if len(failures) == len(outcomes):
-        raise NotNowError("run-failed", failures[0].describe(analyst, name_log=False), _MEND)
+        raise RunFailedError(failures[0].describe(analyst, name_log=False), _MEND)
     unknown = dict.fromkeys(analyst.stage.rules.outputs)
     return [unknown if isinstance(outcome, Failure) else outcome.metrics for outcome in outcomes]

@@ -201,13 +201,15 @@ def earlier_results(workspace: Workspace, stage: Stage) -> dict[Ref, Result]:
     results = {}
     for ref in refs:
         judged = frozen[ref].result if ref in frozen else None
-        results[ref] = judged or _rehearsed_result(workspace, stage, ref)
+        result = judged or _rehearsed_result(workspace, stage, ref)
+        # Where none was selected, the best candidate stands in.
+        results[ref] = result.model_copy(update={"selected": result.shown})
     return results
 
 
 def _rehearsed_result(workspace: Workspace, stage: Stage, ref: Ref) -> Result:
-    """An earlier stage's last rehearsal, in which the best candidate stands in for the selected one."""
+    """An earlier stage's last rehearsal."""
     rehearsed = _recall(workspace, ref)
     if rehearsed is None or not stage.earlier[ref].rules.reported.keys() <= rehearsed.result.reported.keys():
         raise NotNowError("earlier-stage", f"{stage.ref} takes values from {ref}.", f"Run `gate rehearse {ref}` first.")
-    return rehearsed.result.model_copy(update={"selected": rehearsed.result.shown})
+    return rehearsed.result

@@ -41,11 +41,8 @@ def _kinds_of_record(stage: Stage) -> list[dict[str, Any]]:
 
 def _record_path(stage: Stage, run: int, factors: Mapping[str, Level]) -> str | None:
     if stage.reused:
-        theirs = stage.reused.plan
-        run = 0
-        for axis in theirs.axes:
-            run = run * len(axis) + theirs.finders[axis.name](factors[axis.name])
-        return _record_path(stage.reused, run, theirs[run])
+        run = stage.reused.plan.position_of(factors)
+        return _record_path(stage.reused, run, stage.reused.plan[run])
     if stage.runs:
         return kinds.record_path(stage, run)
     return _source_path(stage, factors)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,6 +13,7 @@ from ..engine.population import Population
 from ..engine.power import Power, unit_counts
 from ..engine.power import power as simulate
 from ..engine.uneven_pilot import from_uneven_pilot
+from ..environment import cores
 from ..errors import InvalidError, counted, listed
 from ..protocol.freshness import SeenUnits, shared_units
 from ..protocol.stage import Stage
@@ -23,7 +23,7 @@ from . import pilot
 from .touch import touch
 from .workspace import Workspace
 
-_THREADS = min(os.cpu_count() or 1, 8)
+_MOST_THREADS = 8
 
 
 def power(
@@ -51,8 +51,9 @@ def power(
             from .analysis import of_simulations  # late, because it brings all that a run needs
 
             analyse = stack.enter_context(of_simulations(workspace, stage, earlier))
+        threads = min(cores(), _MOST_THREADS)
         advance = stack.enter_context(progress("Simulating", len(unit_counts(stage))))
-        return simulate(stage, population, handed_on(stage, earlier), basis, simulations, advance, analyse, _THREADS)
+        return simulate(stage, population, handed_on(stage, earlier), basis, simulations, advance, analyse, threads)
 
 
 def _from_development_data(workspace: Workspace, stage: Stage, files: Sequence[Path]) -> tuple[Population, str]:

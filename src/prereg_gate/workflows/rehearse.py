@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..engine.accounting import with_rows
+from ..engine.earlier import parameters_of
 from ..engine.judge import judge
 from ..engine.result import Result, RowCounts
-from ..errors import InvalidError, NotNowError, suggestion
+from ..errors import InvalidError, RunFailedError, suggestion
 from ..execution.launcher import Launcher
 from ..execution.pool import run_unrecorded
 from ..execution.snapshots import Snapshots
 from ..language.nodes import Level, RuleError
 from ..protocol.factors import expand, identity
-from ..protocol.stage import Ref, Stage
+from ..protocol.stage import Stage
 from ..records.rows import rows_of
 from ..records.stage_arrays import StageArrays
 from ..repo.selection import select
 from ..repo.tracked import present_code
 from ..report.progress import progress
 from . import pilot
-from .analysis import rehearsed_output
+from .analysis import new_logs, rehearsed_output
 from .run import say_where_files_are
 from .touch import touch
 from .workspace import Workspace
@@ -47,7 +47,7 @@ def rehearse(workspace: Workspace, text: str, at: Sequence[str], files: Sequence
         stage = pilot.on_levels(workspace, ref, levels)
         code = present_code(workspace.git, select(workspace.study, protocol))
         with Snapshots(workspace.git, code) as snapshots:
-            launcher = Launcher(stage, snapshots, {**stage.parameters, **_selected(stage, earlier)})
+            launcher = Launcher(stage, snapshots, parameters_of(stage, earlier))
             launcher.prepare()
             touch(workspace, protocol, stage)
             metrics = _run(workspace, launcher, jobs)
@@ -94,19 +94,13 @@ def _require_something_to_run(stage: Stage, levels: Mapping[str, Sequence[Level]
             raise InvalidError("usage", message, f"Give them as in `--at {draw.factor}=0..2`.")
 
 
-def _selected(stage: Stage, earlier: Mapping[Ref, Result]) -> dict[str, Any]:
-    return {name: (earlier[ref].selected or {}).get(name) for name, ref in stage.selected.items()}
-
-
 def _run(workspace: Workspace, launcher: Launcher, jobs: int | None) -> Metrics:
-    logs = workspace.git.private / "logs"
-    logs.mkdir(exist_ok=True)
-    folder = Path(tempfile.mkdtemp(prefix="rehearsal-", dir=logs))
+    folder = new_logs(workspace, "rehearsal")
     runs = range(launcher.stage.plan.size)
     with progress(f"Rehearsing {launcher.stage.ref}", len(runs)) as advance:
         metrics, failures = run_unrecorded(launcher, runs, folder, jobs, advance)
     say_where_files_are(launcher.snapshots)
     if failures:
         remedy = "Mend the runner, `git add` any file that it needs, and rehearse again. This cost no attempt."
-        raise NotNowError("run-failed", failures[0].describe(launcher), remedy)
+        raise RunFailedError(failures[0].describe(launcher), remedy)
     return metrics

@@ -11,7 +11,7 @@ from pathlib import Path
 from ..engine.accounting import with_rows
 from ..engine.judge import judge
 from ..engine.result import Disclosure, Result, RowCounts
-from ..errors import InvalidError, NotNowError, counted, listed
+from ..errors import InvalidError, NotNowError, RunFailedError, counted, listed
 from ..evidence.drawing import in_order, planned_touches, seeds_to_avoid, shuffled, untouched_levels
 from ..evidence.ledger import Touch, describe
 from ..evidence.stages import StageEvidence
@@ -145,7 +145,7 @@ def _run(
             remedy = (
                 f"Install what the runner needs. If it takes only some levels, give `--at {stage.design.unit.name}=`."
             )
-            raise NotNowError("run-failed", failures[0].describe(launcher, name_log=False), remedy)
+            raise RunFailedError(failures[0].describe(launcher, name_log=False), remedy)
         columns = StageArrays.of_runs(stage, metrics, "run {}".format).columns()
         earlier = original.earlier_results
         output = None

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine.analysis import values_of
-from ..errors import GateError, InvalidError, NotNowError, counted, listed
+from ..errors import GateError, InvalidError, NotNowError, RunFailedError, counted, listed
 from ..evidence.stages import StageEvidence
 from ..execution.launcher import Launcher
 from ..execution.pool import run_unrecorded
@@ -168,7 +168,7 @@ def _run_again(
     if lost and (differences or failures):  # the cause may be those files, so nobody is accused
         raise NotNowError("code-lost", f"the result differs, and the frozen {listed(lost, 4)} is in no commit", "")
     if failures and not differences:
-        raise NotNowError("run-failed", failures[0].describe(launcher, name_log=False), "")
+        raise RunFailedError(failures[0].describe(launcher, name_log=False), "")
     return metrics, differences
 
 

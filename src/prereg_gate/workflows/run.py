@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from ..base import Model
-from ..errors import InvalidError, NotNowError, counted, listed
+from ..errors import InvalidError, NotNowError, RunFailedError, counted, listed
 from ..evidence import kinds
 from ..evidence.models import Opening
 from ..evidence.stages import StageEvidence
@@ -217,7 +217,7 @@ def require_made(maker: Maker, missing: list[int], failures: list[Failure], opti
         rest = [run for run in missing if run not in used_up]
         if rest and not any(failure.run in rest for failure in failures):
             message = f"{ref} still lacks {counted(len(rest), 'record')}."
-            raise NotNowError("run-failed", "\n".join([*lines, message]), f"Run `gate run {ref}{options}` again.")
+            raise RunFailedError("\n".join([*lines, message]), f"Run `gate run {ref}{options}` again.")
         require_made(maker, rest, [failure for failure in failures if failure.run in rest], options)
         return
     if used_up:
@@ -231,7 +231,7 @@ def require_made(maker: Maker, missing: list[int], failures: list[Failure], opti
             f"({counted(limit - max(failure_counts.values()), 'attempt')} left; retries are disclosed). "
             f"If the frozen code is wrong, {amend}"
         )
-        raise NotNowError("run-failed", "\n".join(lines), remedy)
+        raise RunFailedError("\n".join(lines), remedy)
     raise BusyError(
         f"Run {listed(missing)} of {ref} is in the hands of another process or a Slurm job.",
         f"Wait for it to finish; `gate status` shows how far it is.{maker.spool.advice_on_claims(missing)}",

@@ -4,7 +4,15 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from ..errors import GateError, MissingRecordsError, NotNowError, SurplusRecordError, UnreadableRecordError, listed
+from ..errors import (
+    GateError,
+    MissingRecordsError,
+    NotNowError,
+    RunFailedError,
+    SurplusRecordError,
+    UnreadableRecordError,
+    listed,
+)
 from ..evidence import kinds
 from ..evidence.models import Withdrawal
 from ..evidence.stages import StageEvidence
@@ -97,7 +105,7 @@ def _last_judgement(workspace: Workspace, state: State, stage: StageEvidence) ->
 
 def _without_private_words(stage: StageEvidence, error: GateError) -> str:
     """The reason that is stored. An error may name people, or quote what a script printed."""
-    if error.code == "run-failed":
+    if isinstance(error, RunFailedError):
         return "Its analysis failed."
     if isinstance(error, MissingRecordsError) and stage.stage.design.unit.is_open:
         return "Its records were not complete."

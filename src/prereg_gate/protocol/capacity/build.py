@@ -12,7 +12,7 @@ from ...errors import listed
 from ...language import operators
 from ...language.compiler import compile_rule
 from ...language.functions import FUNCTIONS
-from ...language.nodes import Axis, Node, RuleError, as_kind, walk
+from ...language.nodes import Axis, Node, RuleError, as_kind
 from ...language.operation import Operation
 from ...language.scope import Scope
 from ..factors import MAX_RECORDS, Finder, expand
@@ -61,7 +61,7 @@ def compile_capacity(spec: CapacitySpec, scope: Scope, faults: Faults) -> Capaci
         families={name: [str(unit.levels[at]) for at in sorted(members)] for name, members in families.items()},
         values=values,
         thresholds=thresholds,
-        relative=tuple(name for name in spec.channels if value_cells[name] in walk([thresholds[name]])),
+        relative=tuple(name for name in spec.channels if value_cells[name] in thresholds[name].parts),
     )
 
 
