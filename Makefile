@@ -3,13 +3,16 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 COMPILE := $(BIN)/python -m compileall -q src
 
-.PHONY: demo test test-slurm lint audit bench rates
+.PHONY: demo test test-long test-slurm lint audit bench rates
 
 demo: .venv/core
 	$(BIN)/gate demo
 
 test: .venv/test
 	$(BIN)/python -m pytest -q -n auto --dist worksteal
+
+test-long: .venv/test
+	GATE_WALKS=$${GATE_WALKS:-5} $(BIN)/python -m pytest -q -n auto --dist worksteal -m sampled
 
 test-slurm: .venv/test
 	tests/slurm/cluster $(BIN)/python -m pytest -q tests/slurm

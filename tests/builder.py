@@ -4,11 +4,15 @@ No command runs in the test's process. `attempt`, and all that is built on it, h
 imports already (see `forking`). `start` runs the installed executable, for tests of start-up, signals and concurrency.
 """
 
+import atexit
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
+from functools import cache
 from pathlib import Path
 
 import forking
@@ -24,13 +28,16 @@ ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.sta
     "GIT_CONFIG_VALUE_0": "none",
     "GIT_CONFIG_KEY_1": "maintenance.auto",
     "GIT_CONFIG_VALUE_1": "false",
+    "OPENBLAS_NUM_THREADS": "1",  # or each run that imports numpy would start threads, which spin
     "GIT_AUTHOR_NAME": "tests",
     "GIT_AUTHOR_EMAIL": "tests@example.org",
     "GIT_COMMITTER_NAME": "tests",
     "GIT_COMMITTER_EMAIL": "tests@example.org",
 }
-# These start runners, and so handle signals.
-STARTING_RUNNERS = {"run", "rehearse", "replicate", "demo", "--rerun"}
+# Tests that are marked `sampled` try a share of their cases, unless this says how many random walks to take.
+WALKS = int(os.environ.get("GATE_WALKS", 0))
+# With one of these variables a command may die, or leave something behind in its process.
+NEEDING_A_FORK = {"FAULT", "HEEDLESS", "HOOK", "_GATE_COMPLETE"}
 
 # The environment steers it: ACCURACY sets the result, and HOOK is Python that runs first, with `seed` in scope.
 RUNNER = """\
@@ -82,11 +89,10 @@ class Lab:
     @classmethod
     def create(cls, repository, inside=""):
         lab = cls(Path(repository) / inside)
-        lab.path.mkdir(parents=True, exist_ok=True)
-        cls(repository).git("init", "--quiet", "--initial-branch=main")
-        for sample in Path(repository).glob(".git/hooks/*.sample"):  # tests copy repositories by the hundred
-            sample.unlink()
-        return lab.save({"README.md": "Notes.\n"})
+        has_files = any(Path(repository).glob("*"))
+        assert not Path(repository, ".git").exists()
+        shutil.copytree(_new_repository(inside), repository, dirs_exist_ok=True)
+        return lab.save() if has_files else lab
 
     def __truediv__(self, name):
         return self.path / name
@@ -147,7 +153,7 @@ class Lab:
             output, errors = process.communicate(timeout=forking.TIMEOUT)
             code = process.returncode
         else:
-            needs_own_process = bool(variables) or not STARTING_RUNNERS.isdisjoint(words)
+            needs_own_process = not NEEDING_A_FORK.isdisjoint(variables)
             code, output, errors = forking.run(self.path, words, ENVIRONMENT | variables, fork=needs_own_process)
         assert code != 70 and "Traceback (most recent call last):\n  File" not in errors, errors
         return code, output, errors
@@ -184,6 +190,18 @@ class Lab:
 
     def violations(self, *options):
         return {violation["code"] for violation in self.gate("audit", *options, status=3)["violations"]}
+
+
+@cache
+def _new_repository(inside):
+    """A repository with one commit. To copy it takes a fifth of the time that git needs to make one."""
+    top = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, top)
+    Lab(top).git("init", "--quiet", "--initial-branch=main")
+    for sample in top.glob(".git/hooks/*.sample"):
+        sample.unlink()
+    Lab(top / inside).save({"README.md": "Notes.\n"})
+    return top
 
 
 def disclosed(document):

@@ -1,6 +1,7 @@
-"""The fixtures that all folders share, and two steps that make the suite faster."""
+"""The fixtures that all folders share, and three steps that make the suite faster."""
 
 import compileall
+import gc
 import os
 import shutil
 import tempfile
@@ -12,11 +13,18 @@ MEMORY_DISK = "/dev/shm"
 
 
 def pytest_configure(config):
+    gc.set_threshold(500_000)
     if not hasattr(config, "workerinput"):  # once, and not in each of xdist's workers
         # Where Python is told to write no bytecode, each fresh `gate` would compile every edited module again.
         compileall.compile_dir(PROJECT / "src", quiet=2)
     if "TMPDIR" not in os.environ and _has_memory_disk():
         os.environ["TMPDIR"] = ENVIRONMENT["TMPDIR"] = tempfile.tempdir = MEMORY_DISK
+
+
+def pytest_collection_finish():
+    # What is imported by now stays to the end, so the collector need not go through it again and again.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def _has_memory_disk():

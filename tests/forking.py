@@ -3,7 +3,7 @@
 Each command calls the real `main`, with its own environment, folder and standard streams. There are two servers:
 
 - One forks for each command. That has its own session and signals, and nothing that it does reaches the next command.
-- The other runs one command after another by itself, in half the time. It suits those that start no runner.
+- The other runs one command after another by itself, in half the time. It suits all that meet no fault.
 
 The variable FAULT, as "kill N" or "full N", makes the command's Nth write, rename, removal or writing git step die or
 find no space. With the variable HEEDLESS, a command records evidence even if the verifier objects to it.

@@ -1,17 +1,15 @@
 """Each writing command is killed, or finds the disk full, at each of its steps in turn.
 
-Most steps of a command that starts runs only build their snapshot, so there every fifth is tried. With GATE_WALKS set,
-all are.
+`make test` tries a sample of the steps, and `make test-long` all.
 """
 
 import itertools
 import json
-import os
 import re
 import shutil
 
 import pytest
-from builder import IMPORTED, TABLE, Lab
+from builder import IMPORTED, TABLE, WALKS, Lab
 
 SCENES = {
     "freeze": (lambda lab: lab.draft(), ["freeze"], 0, "gates/a/lock.json"),
@@ -58,6 +56,7 @@ def assert_next_command_carries_on(lab, scene, shown):
     assert not list(lab.path.glob("gates/**/*.part"))
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("scene", SCENES)
 def test_the_next_command_carries_on(tmp_path, scene):
     prepare, words, expected, _ = SCENES[scene]
@@ -65,7 +64,7 @@ def test_the_next_command_carries_on(tmp_path, scene):
     prepare(start)
     # Many faults leave the same things behind, and the next command need be tried on those only once.
     tried = set()
-    stride = 5 if scene in ("run", "rehearse") and "GATE_WALKS" not in os.environ else 1
+    stride = 1 if WALKS else 9 if scene in ("run", "rehearse") else 3
     for fault, first in (("kill", 1), ("full", 1 + stride // 2)):
         for step in itertools.count(first, stride):
             # Each copy is alone in its folder. A run links every neighbour, so each would add a step, without end.

@@ -6,7 +6,7 @@ import shlex
 import shutil
 
 import pytest
-from builder import IMPORTED, RUN, RUNNER, TABLE, Lab, disclosed
+from builder import IMPORTED, RUN, RUNNER, TABLE, WALKS, Lab, disclosed
 
 from prereg_gate import GateError, Study
 
@@ -104,9 +104,10 @@ def test_nothing_is_written_over(frozen):
     assert not (frozen / "gates/a/withdrawal.json").exists()
 
 
+@pytest.mark.sampled
 def test_a_killed_amendment_loses_nothing(lab, tmp_path):
     lab.freeze(IMPORTED).replace("protocols/a.toml", "Our", "My precious")
-    for step in itertools.count(1):
+    for step in itertools.count(1, 1 if WALKS else 3):
         copy = Lab(shutil.copytree(lab.path, tmp_path / str(step)))
         _, _, errors = copy.attempt(*AMEND, FAULT=f"kill {step}")
         assert copy.gate(*AMEND)["continues"] == ["pilot"]

@@ -8,14 +8,13 @@ GATE_WALKS says how many walks are taken.
 """
 
 import json
-import os
 import random
 
 import pytest
-from builder import RUNNER, Lab
+from builder import RUNNER, WALKS, Lab
 from texts import move, runs
 
-WALKS = int(os.environ.get("GATE_WALKS", 2))
+pytestmark = pytest.mark.sampled
 STEPS = 10
 FOLDERS = ("one/", "two/")
 
@@ -104,7 +103,7 @@ class Team:
         return earlier
 
 
-@pytest.mark.parametrize("seed", range(WALKS))
+@pytest.mark.parametrize("seed", range(WALKS or 1))
 def test_a_demand_is_met_only_if_every_attempt_is_listed(tmp_path, seed):
     team = Team(tmp_path, seed)
     for _ in range(STEPS):

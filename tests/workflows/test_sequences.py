@@ -12,16 +12,15 @@ GATE_WALKS says how many walks of each kind are taken.
 """
 
 import json
-import os
 import shutil
 
 import pytest
-from builder import Lab
+from builder import WALKS, Lab
 from walking import STAGES, Walk
 
 from prereg_gate.codes import CODES
 
-WALKS = int(os.environ.get("GATE_WALKS", 3))
+pytestmark = pytest.mark.sampled
 STEPS = 18
 
 
@@ -139,7 +138,7 @@ class WatchedWalk(Walk):
 
 
 @pytest.mark.parametrize("is_honest", [True, False], ids=["honest", "cheating"])
-@pytest.mark.parametrize("seed", range(WALKS))
+@pytest.mark.parametrize("seed", range(WALKS or 1))
 def test_walk(frozen, seed, is_honest):
     walk = WatchedWalk(frozen, seed)
     try:

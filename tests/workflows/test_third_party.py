@@ -173,7 +173,7 @@ def authority(tmp_path, monkeypatch):
         pytest.skip("needs openssl")
     monkeypatch.setitem(ENVIRONMENT, "no_proxy", "127.0.0.1")
     with Authority(tmp_path / "authority") as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
 
@@ -208,9 +208,9 @@ def test_a_certificate_that_has_expired_since_still_proves_the_time(lab, authori
     lab.gate("freeze")
     assert lab.gate("status")["next"] == "gate timestamp a"
     authority.up, reply = True, authority.reply
-    authority.reply = lambda query: authority.renew(3) or reply(query)
+    authority.reply = lambda query: authority.renew(2) or reply(query)
     lab.gate("timestamp")
-    time.sleep(4)
+    time.sleep(3)
     assert len(lab.gate("audit")["timestamps"]) == 1
 
 
