@@ -70,6 +70,7 @@ CODES = {
     "excluded": _PLAIN,
     "exclusion-decided": _STARRED,
     "missing": _STARRED,
+    "broke-off": _STARRED,
     "best-of": _PLAIN,
     "second-look": _STARRED,
     "other-pool": _STARRED,

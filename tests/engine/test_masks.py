@@ -171,3 +171,19 @@ def test_a_mask_is_asked_of_each_candidate():
     keys = {"select": {"among": ["lr"], "best": "mean(x[x > 0])"}, "exclude": {"when": "broken", "at_most": 1}}
     result = judged(design("mean(x[x > 0]) > 0", range(3), {"lr": [1, 2], "trial": "any"}, **keys), rows)
     assert (result.selected, result.checks["c"].observed, result.without_exclusions) == ({"lr": 2}, 4, "fail")
+
+
+@pytest.mark.parametrize(
+    ("low", "is_flagged", "without_exclusions"),
+    [
+        ([-90, -80, -70], lambda x: x < 0, "fail"),
+        ([-90, -80, -70], lambda x: x < 0 or x == 10, None),  # it also drops cells from the middle
+        ([-90, -90, -90], lambda x: x < 0, None),  # a code for no answer
+    ],
+)
+def test_trimming_is_known_by_the_cells_that_it_drops(low, is_flagged, without_exclusions):
+    table, rows = trials([[lowest, *range(5 + unit, 25)] for unit, lowest in enumerate(low)])
+    rows = [row | {"outlier": is_flagged(row["x"])} for row in rows]
+    result = judged(table | {"checks": {"c": "lower(x[not outlier]) > 11"}}, rows)
+    assert (result.verdict, result.without_exclusions) == ("pass", without_exclusions)
+    assert ("exclusion-decided" in codes(result)) == (without_exclusions == "fail")

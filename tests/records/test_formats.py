@@ -108,15 +108,27 @@ def test_a_file_that_would_be_misread_is_refused(name, content, words):
     assert words in refusal({name: content}, design=SEEDS)[1]
 
 
-@pytest.mark.parametrize("cell", ["1.7976931348623157e308", "1e999", "\u0663", "1_0", "9" * 500, " 1 ", "-0", "nan"])
-def test_a_cell_does_not_depend_on_its_neighbours(cell):
-    def first_value(neighbour):
-        try:
-            return read({"r.csv": f"seed,val_acc\n1,{cell}\n2,{neighbour}\n"}, design=SEEDS)[0]
-        except GateError as error:
-            return error.message
+ODD_CELLS = [
+    *["1.7976931348623157e308", "1e999", "-1e999", "1e-999", "5e-324", "9" * 500, "9007199254740993", "0.1" + "0" * 40],
+    *["\u0663", "1_0", "0x10", "0x1p3", "1d3", "1f", "1e", "e1", ".", "-", "--1", "+-1", "1.2.3", "1 2", "1e+", "1L"],
+    *[" 1 ", "\t1", "-0", "+1", ".5", "1.", "01", "1E3", '"1"', '" 1"', '""', "", " "],
+    *["nan", "NaN", "-nan", "nan(ind)", "-nan(ind)", "nan(x)", "inf", "+inf", "-Infinity", "1.#INF", "NA", "true"],
+]
 
-    assert first_value("1") == first_value("N/A")
+
+def first_value(cell, neighbour):
+    try:
+        return read({"r.csv": f"seed,val_acc\n1,{cell}\n2,{neighbour}\n"}, design=SEEDS)[0]
+    except GateError as error:
+        return error.message
+
+
+def test_a_cell_does_not_depend_on_its_neighbours():
+    """pyarrow converts a column of plain numbers, and `cells` any other."""
+    draw = random.Random(0)
+    drawn = ["".join(draw.choices("0123456789.eE+- ", k=draw.randint(1, 6))) for _ in range(100)]
+    for cell in [*ODD_CELLS, *drawn]:
+        assert first_value(cell, "1") == first_value(cell, "N/A"), cell
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Imported files in a repository: lookups in history, links, the count of rows, and dead ends before the freeze."""
 
 import pytest
-from builder import disclosed
+from builder import IMPORTED, disclosed
 
 STAGE = 'title = "T"\n[stages.s]\nfactors = { seed = "1..2" }\nunit = "seed"\nchecks.c = "mean(acc) > 0.5"\n'
 PLAIN = STAGE + 'records = "out/r.csv"\n'
@@ -94,3 +94,16 @@ KNOWN = 'records = [{ path = "old.csv", known = true }, { path = "new.csv" }]\n'
 def test_dead_ends_are_found_before_the_freeze(lab, protocol, files, words):
     lab.draft(protocol, files=files)
     assert words in lab.text("validate", status=2)
+
+
+def test_a_log_that_broke_off_stops_a_demand_also_when_it_is_judged_again(lab, tmp_path):
+    again = (
+        '[stages.again]\nrecords_from = "pilot"\nfactors = { seed = "1..3" }\nunit = "seed"\nchecks.c = "min(acc) > 0"'
+    )
+    log = "seed,epoch,acc\n1,0,0.90\n2,0,0.92\n3,0,0.94\n3,1,\n"
+    lab.freeze(f'{IMPORTED}take = "last"\n{again}').put({"out/pilot.csv": log})
+    assert "broke-off" in disclosed(lab.gate("check", "pilot"))
+    assert "broke-off" in disclosed(lab.gate("check", "again"))
+    clone = lab.clone(tmp_path / "clone")
+    assert "broke-off" in clone.gate("audit", "--require", "pilot", status=4)["unmet"][0]
+    assert clone.gate("audit", "--require", "pilot", "--allow", "broke-off")["ok"]

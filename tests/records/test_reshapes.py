@@ -8,6 +8,7 @@ from imported import imported, read, refusal, stage_and_sources
 from rules import faults, load, stage
 
 from prereg_gate import evaluate
+from prereg_gate.engine.accounting import count_rows, doubts_of_logs
 from prereg_gate.records import importing
 
 SEEDS = 'factors = { seed = "1..2" }\nunit = "seed"\n'
@@ -160,7 +161,7 @@ def test_the_last_of_metrics_that_are_logged_in_rows_of_their_own():
 
 def test_every_row_is_judged_or_counted():
     records = imported(
-        logs("1,9\n7,9\n2,1\n3,\n") | {"s2.csv": "loss,val_acc\nLoss?,Right?\n1,2\n"},
+        logs("1,9\n7,9\n3,\n2,1\n") | {"s2.csv": "loss,val_acc\nLoss?,Right?\n1,2\n"},
         LAST + "\nwhere = 'loss < 5'",
         SEEDS,
     )
@@ -229,3 +230,43 @@ def test_the_best_of_a_checked_metric_is_disclosed(column, codes):
 def test_faults_of_a_source(keys, words):
     messages = [fault["message"] for fault in faults(s=stage("mean(x) > 0", {"seed": range(3)}, **keys)).values()]
     assert words in " ".join(messages)
+
+
+def epochs(*cells, columns="epoch,val_acc"):
+    rows = "".join(f"{row}\n" for row in cells)
+    return {"s1.csv": f"{columns}\n{rows}", "s2.csv": f"{columns}\n{cells[0]}\n"}
+
+
+def in_lines(*rows):
+    return {f"s{seed}.jsonl": "\n".join(map(json.dumps, rows)) for seed in (1, 2)}
+
+
+LINES = 'records = "s{seed}.jsonl"\ntake = "last"'
+BY_LOSS = "Epoch,loss,val_acc"
+DOUBTS = {
+    "a plain log": (LAST, epochs("0,1", "1,2", "2,3"), set()),
+    "a rerun that was appended": (LAST, epochs("0,1", "1,2", "0,1", "1,9"), {"retried"}),
+    "the best of two runs": (LOWEST, epochs("0,5,1", "1,4,2", "0,5,1", "1,3,9", columns=BY_LOSS), {"retried"}),
+    "a rerun in JSON Lines": (LINES, in_lines(*({"step": n, "val_acc": 1} for n in (5, 10, 5))), {"retried"}),
+    "a resumed run": (LAST, epochs("0,1", "1,2", "2,3", "1,2", "2,3"), set()),
+    "a first step that is logged twice": (LAST, epochs("0,1", "0,1", "1,2"), set()),
+    "steps within epochs": (LAST, epochs("0,0,1", "0,1,2", "1,0,3", columns="epoch,step,val_acc"), set()),
+    "a counter that stands twice": (LAST, epochs("0,0,1", "1,1,2", columns="epoch,epoch,val_acc"), set()),
+    "another stage's rerun": (LAST, epochs("0,1", "1,2") | {"s3.csv": "epoch,val_acc\n0,1\n1,1\n0,1\n"}, set()),
+    "a NaN as pandas writes it": (LAST, epochs("0,1", "1,2", "2,"), {"broke-off"}),
+    "the same, where the loss went on": (LAST, epochs("0,3,1", "1,2,2", "2,1,", columns=BY_LOSS), {"broke-off"}),
+    "every second epoch": (LAST, epochs("0,1", "1,", "2,2", "3,"), set()),
+    "every second epoch, until it stops": (LAST, epochs("0,1", "1,", "2,2", "3,", "4,"), {"broke-off"}),
+    "a last row of another kind": (LAST, epochs("0,1,", "1,2,", "2,,7", columns="epoch,val_acc,test_acc"), set()),
+    "a last object of another kind": (LINES, in_lines({"step": 1, "val_acc": 1}, {"step": 2}), set()),
+    "early stopping": (LOWEST, epochs("0,5,1", "1,4,2", "2,,", columns=BY_LOSS), set()),
+    "both": (LAST, epochs("0,1", "1,2", "0,1", "1,"), {"retried", "broke-off"}),
+}
+
+
+@pytest.mark.parametrize(("records", "files", "expected"), DOUBTS.values(), ids=DOUBTS)
+def test_a_log_that_may_hide_a_bad_result_is_disclosed(records, files, expected):
+    arrays = importing.find_records(*stage_and_sources(files, records, SEEDS))
+    disclosures = doubts_of_logs(count_rows(arrays))
+    assert {disclosure.code for disclosure in disclosures} == expected
+    assert all(disclosure.is_starred for disclosure in disclosures)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from ..errors import counted
 from ..language.needs import needs_of
 from ..protocol.stage import Stage
+from ..records.logs import BROKE_OFF, STARTED_AGAIN
 from ..records.stage_arrays import StageArrays
 from .result import Disclosure, Result, RowCounts
 
@@ -20,7 +22,26 @@ def with_rows(result: Result, stage: Stage, rows: RowCounts | None) -> Result:
     if rows is not None and result.rows is not None:
         for reason, count in result.rows.left_out.items():
             rows = rows.leaving_out(reason, min(rows.judged, count))
-    return result.model_copy(update={"rows": rows, "disclosures": [*result.disclosures, *_best_of(stage)]})
+    disclosures = [*result.disclosures, *_best_of(stage), *doubts_of_logs(rows)]
+    return result.model_copy(update={"rows": rows, "disclosures": disclosures})
+
+
+def doubts_of_logs(rows: RowCounts | None) -> list[Disclosure]:
+    """Discloses the logs in which `take` may have passed over a bad result."""
+    left_out = rows.left_out if rows else {}
+    disclosures = []
+    if STARTED_AGAIN in left_out:
+        message = (
+            "A log comes back to its first epoch or step, so it holds more than one run, and `take` chose among them."
+        )
+        disclosures.append(Disclosure(code="retried", message=message))
+    if BROKE_OFF in left_out:
+        message = (
+            f"Logs go on for {counted(left_out[BROKE_OFF], 'row')} in which the checked metrics are empty, and `take` "
+            "judged the last values before those. An empty cell may be a NaN: the run may have diverged."
+        )
+        disclosures.append(Disclosure(code="broke-off", message=message))
+    return disclosures
 
 
 def _best_of(stage: Stage) -> list[Disclosure]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import math
 from collections.abc import Iterator, Mapping
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -32,17 +33,17 @@ def read_delimited(path: str, data: bytes, wanted: Wanted) -> FileRows:
     try:
         header = _with_row_names(data, _find_header(path, data, wanted))
         indices = _column_indices(path, header, wanted)
-        body = Body(path, data, header, set(indices.values()), _numeric(header, indices, wanted), wanted.blanks)
+        blanks = [""] if wanted.is_log else ["", "NA"]
+        body = Body(path, data, header, set(indices.values()), _numeric(header, indices, wanted), blanks)
         rows, header_rows = data_rows(body, indices, wanted)
     except csv.Error as error:
         raise UnreadableRecordError(path, f"this is not a table: {error}", "Check its quotation marks.") from None
 
-    def data_in(cells: Cells) -> Cells:
+    def data_column(index: int, is_text: bool = False) -> Cells:
+        cells: Cells = body.numbers[index] if index in body.numbers and not is_text else body.column(index)
         return cells if len(rows) == body.size else picked(cells, rows)
 
-    columns: dict[str, Cells] = {}
-    for name, index in indices.items():
-        columns[name] = data_in(body.numbers[index] if index in body.numbers else body.column(index))
+    columns = {name: data_column(index) for name, index in indices.items()}
     line_of = body.line_numbers
 
     def place(row: int) -> str:
@@ -54,10 +55,12 @@ def read_delimited(path: str, data: bytes, wanted: Wanted) -> FileRows:
         names = [name for name in columns if name not in textual]
         texts = [coded(columns[name]) for name in names if indices[name] not in body.numbers]
         if has_commas_in_numbers(data, header.separator, texts):
-            may_be_numbers = {name: coded(data_in(body.column(indices[name]))) for name in names}
+            may_be_numbers = {name: coded(data_column(indices[name], is_text=True)) for name in names}
             columns |= rewrite_decimal_commas(path, header.separator, may_be_numbers, place)
     objects = [] if wanted.schema_names is None else _as_objects(columns)
-    return FileRows(len(rows), place, objects, columns, header_rows)
+    names_of_log = map(fold_column_name, header.cells if wanted.is_log else ())
+    every_column = {name: partial(data_column, index) for index, name in enumerate(names_of_log)}
+    return FileRows(len(rows), place, objects, columns, header_rows, every_column)
 
 
 def has_header(data: bytes, wanted: Wanted) -> bool:

@@ -44,8 +44,8 @@ class Wanted(NamedTuple):
     """The columns of the metrics that must be numbers."""
     only_numeric: Collection[str] = ()
     """Those of them of which nothing else is asked, so that their text need not be kept."""
-    blanks: Sequence[str] = ("",)
-    """What counts as an empty cell in those."""
+    is_log: bool = False
+    """Whether `take` chooses among the rows. Only that tells an empty cell from NA, and looks at other columns."""
     schema_names: Collection[str] | None = None
     """With a record schema, the names that it knows. Each row is then also wanted whole."""
 
@@ -66,6 +66,8 @@ class FileRows(NamedTuple):
     """Those of the wanted columns that a table has."""
     header_rows: int = 0
     """Rows of text under the header that were taken for part of it. They are counted as left out."""
+    every_column: Mapping[str, Callable[[], Cells]] = {}
+    """Of a table that is a log: what gives each column, wanted or not, by its folded name."""
 
 
 def numbered_row(index: int) -> str:

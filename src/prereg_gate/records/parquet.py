@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..errors import UnreadableRecordError
+from ..protocol.columns import fold_column_name
 from .arrow import numbers_in
 from .column import Cells, Numbers
 from .files import FileRows, Wanted, numbered_row
@@ -36,7 +38,12 @@ def read_parquet(path: str, data: bytes, wanted: Wanted) -> FileRows:
                 columns[name] = counted_index[header[index]]
     except (pa.ArrowException, OSError, ValueError, KeyError, TypeError, OverflowError) as error:
         raise UnreadableRecordError(path, f"this is not a readable Parquet file: {error}", "Write it again.") from None
-    return FileRows(table.num_rows, numbered_row, objects, columns)
+    every_column = {
+        fold_column_name(name): partial(_cells_of, column, False)
+        for name, column in zip(table.column_names, table.columns, strict=True)
+        if wanted.is_log
+    }
+    return FileRows(table.num_rows, numbered_row, objects, columns, every_column=every_column)
 
 
 def _counted_index(table: Any) -> dict[str, range]:

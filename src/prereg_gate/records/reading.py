@@ -144,6 +144,6 @@ class SourceReader:
             factors={source.column_of(name): self.stage.layout.finders[name] for name in self.stage.layout.listed},
             numeric=numeric,
             only_numeric=() if self.schema else numeric - texts,
-            blanks=("",) if source.take else ("", "NA"),  # only `take` tells an empty cell from an unknown value
+            is_log=source.take is not None,
             schema_names=self.schema.names if self.schema else None,
         )

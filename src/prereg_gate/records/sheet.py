@@ -6,14 +6,15 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Collection, Mapping
 from functools import cached_property
-from itertools import chain, groupby
+from itertools import chain, compress, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..protocol.columns import fold_column_name
 from ..protocol.sources import Source
 from ..stats.ties import Indices, Truths
-from .column import ABSENT, Cells, joined, picked, repeated
+from .column import ABSENT, Cells, are_empty, joined, picked, repeated
 from .files import FileRows, place_in
 from .objects import Columns
 
@@ -61,6 +62,21 @@ class Rows:
             self._columns[name] = joined([_column_of(block, name) for block in self._blocks])
         return self._columns[name]
 
+    def any_column(self, name: str) -> Cells | None:
+        """Returns a column of some logs that need not be a wanted one, or None if no row has it."""
+        pieces = [_any_column_of(block, name) for block in self._blocks]
+        if all(piece is None for piece in pieces):
+            return None
+        sizes = [len(block.rows) if isinstance(block, Columns) else block.size for block in self._blocks]
+        return joined([piece or repeated(ABSENT, size) for piece, size in zip(pieces, sizes, strict=True)])
+
+    def filled_columns(self, row: int) -> set[str]:
+        """Returns the columns in which a row of a log has something written."""
+        file, row_in_file = self._locate(row)
+        rows = self.files[file]
+        cells = {name: column()[row_in_file] for name, column in rows.every_column.items()} or self.as_object(row)
+        return set(compress(cells, ~are_empty(list(cells.values()))))
+
     @cached_property
     def file_of_row(self) -> Indices:
         """The index of each row's file."""
@@ -89,6 +105,13 @@ def _column_of(block: Columns | FileRows, name: str) -> Cells:
         return block[name]
     columns = block.columns or {}
     return columns[name] if name in columns else repeated(ABSENT, block.size)
+
+
+def _any_column_of(block: Columns | FileRows, name: str) -> Cells | None:
+    if isinstance(block, Columns):
+        return block[name] if any(name in row for row in block.rows) else None
+    column = block.every_column.get(fold_column_name(name))
+    return column() if column else None
 
 
 class Sheet(NamedTuple):
@@ -123,6 +146,15 @@ class Sheet(NamedTuple):
             return self.added[name]
         cells = self.rows.column(name)
         return cells if self.origins is None else picked(cells, self.origins)
+
+    def any_column(self, name: str) -> Cells | None:
+        """Returns a column of some logs that need not be a wanted one, or None if no row has it."""
+        cells = self.rows.any_column(name)
+        return cells if cells is None or self.origins is None else picked(cells, self.origins)
+
+    def filled_columns(self, row: int) -> set[str]:
+        """Returns the columns in which a row of a log has something written."""
+        return self.rows.filled_columns(self._origin(row))
 
     def cells(self, name: str) -> Cells:
         """Returns a factor or a column by the name that the protocol has for it."""

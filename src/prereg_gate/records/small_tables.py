@@ -6,13 +6,15 @@ This only saves time. Wherever it could matter which file a row is in, the files
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from ..errors import UnreadableRecordError
 from ..protocol.factors import NUMBER
-from .column import picked
+from ..stats.ties import Indices
+from .column import Cells, picked
 from .delimited import SEPARATORS, read_delimited
 from .files import File, FileRows, Wanted
 
@@ -42,11 +44,17 @@ def read_together(files: Sequence[File], wanted: Wanted) -> list[FileRows] | Non
     tables = []
     start = 0
     for size in sizes:
-        rows = slice(start, start + size)
-        own_columns = {name: picked(cells, np.arange(start, start + size)) for name, cells in columns.items()}
-        tables.append(FileRows(size, _line_under_header, together.objects[rows], own_columns))
+        rows = np.arange(start, start + size)
+        own_columns = {name: picked(cells, rows) for name, cells in columns.items()}
+        objects = together.objects[start : start + size]
+        every_column = {name: partial(_part_of, column, rows) for name, column in together.every_column.items()}
+        tables.append(FileRows(size, _line_under_header, objects, own_columns, every_column=every_column))
         start += size
     return tables
+
+
+def _part_of(column: Callable[[], Cells], rows: Indices) -> Cells:
+    return picked(column(), rows)
 
 
 def _is_plain(header: bytes, whole: bytes, rows: int) -> bool:

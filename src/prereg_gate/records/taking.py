@@ -13,8 +13,9 @@ from ..language.needs import Need
 from ..protocol.factors import Finder, Grid
 from ..protocol.sources import Take
 from ..stats.ties import Floats, Indices, Truths
-from .cells import CellError, key_of, plain, to_value
+from .cells import CellError, key_of, plain, to_indices, to_value
 from .column import ABSENT, are_absent, are_empty, groups_of, numbered_by, picked, repeated, replaced
+from .logs import BROKE_OFF, STARTED_AGAIN, broke_off, started_again
 from .sheet import Sheet
 
 BY_TAKE = "by `take`"
@@ -41,6 +42,7 @@ def taken(sheet: Sheet, grid: Grid, checked: Collection[str], metrics: Collectio
     # a log has rows of several kinds for one step.
     order = np.lexsort((lacks_results, ranks, groups))
     taken_rows = order[np.diff(groups[order], prepend=-1) > 0]
+    doubts = _doubts(sheet, grid, groups, taken_rows, lacks_results, checked)
     sheet = _with_metrics_logged_apart(sheet, groups, taken_rows, checked, metrics)
     is_taken = np.zeros(sheet.size, dtype=bool)
     is_taken[taken_rows] = True
@@ -51,8 +53,34 @@ def taken(sheet: Sheet, grid: Grid, checked: Collection[str], metrics: Collectio
         # Stops a run that diverged from going missing, or from being judged on some early row: its record is unknown.
         unknown = repeated(None, sheet.size)
         sheet = sheet.with_columns({name: replaced(sheet.column(name), lacks_value, unknown) for name in metrics})
-    has_a_chance = is_taken | ~lacks_value
-    return sheet.only(has_a_chance, WITHOUT_VALUE).only(is_taken[has_a_chance], BY_TAKE)
+
+    # A row that is not taken is counted under the first reason that applies to it.
+    remaining = np.ones(sheet.size, dtype=bool)
+    for reason, applies in (doubts | {WITHOUT_VALUE: lacks_value, BY_TAKE: ~is_taken}).items():
+        stays = is_taken | ~applies
+        sheet = sheet.only(stays[remaining], reason)
+        remaining &= stays
+    return sheet
+
+
+def _doubts(
+    sheet: Sheet, grid: Grid, groups: Indices, taken_rows: Indices, lacks_results: Truths, checked: Collection[str]
+) -> dict[str, Truths]:
+    """Returns the rows of the stage's own records whose logs start again or break off, under the reason for each."""
+    is_restarted = started_again(sheet, groups, checked)
+    is_broken = np.zeros_like(is_restarted)
+    if sheet.source.take == Take():
+        is_broken = broke_off(sheet, groups, taken_rows, lacks_results, checked)
+    if not is_restarted.any() and not is_broken.any():
+        return {}
+    is_own = np.ones(sheet.size, dtype=bool)
+    for name in grid.listed.keys() - {sheet.source.numbered}:
+        is_own &= to_indices(sheet.cells(name), grid.finders[name]) >= 0
+    # Only the rows after its last value show that a log broke off, so one that does both is counted under both.
+    return {
+        BROKE_OFF: is_own & is_broken[groups] & (np.arange(sheet.size) > taken_rows[groups]),
+        STARTED_AGAIN: is_own & is_restarted[groups],
+    }
 
 
 def _with_metrics_logged_apart(

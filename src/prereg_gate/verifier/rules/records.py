@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ...engine.accounting import doubts_of_logs
 from ...errors import counted, listed
 from ...evidence.stages import StageEvidence
 from ...protocol.factors import label
@@ -29,6 +30,8 @@ def origins_are_disclosed(facts: Facts) -> Iterator[Finding]:
         retries = _retries(maker) + _retries_of_analysis(stage)
         if retries:
             yield disclose("retried", ref, f"{counted(len(retries), 'attempt')} left no record: {listed(retries, 6)}.")
+        if stage.reused and maker.values:
+            yield from (disclose(doubt.code, ref, doubt.message) for doubt in doubts_of_logs(maker.values.rows))
         # Stops: tuning code that the lock does not bind.
         changed = _changed_code(stage)
         if changed:
