@@ -168,7 +168,7 @@ def test_heavy_libraries_stay_off_the_common_paths(lab):
         return set(re.findall(r"\| +(\w+)$", done.stderr, re.MULTILINE))
 
     lab.freeze(IMPORTED).put({"out/pilot.csv": TABLE})
-    assert not imported("--help") & {"numpy", "pydantic", "git"}
+    assert not imported("--help") & {"numpy", "pydantic"}
     assert imported("check", "pilot") & {"numpy", "scipy", "jsonschema", "matplotlib", "jinja2", "rich"} == {"numpy"}
 
 

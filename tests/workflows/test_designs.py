@@ -226,3 +226,12 @@ def test_a_rehearsal_and_power_run_the_drafts_analysis(lab):
     assert lab.gate("rehearse", "s", "--from", "pilot.csv")["analysis"] == {"mean": pytest.approx(8 / 7)}
     assert lab.refusal("power", "s", "--assume", "x=2,0.1", "--simulations", "2", status=4, CRASH="1") == "run-failed"
     assert lab.gate("power", "s", "--assume", "x=2,0.1", "--simulations", "2")["power"] == 1
+
+
+def test_a_replication_runs_the_analysis_on_its_own_records(lab):
+    keys = {"records": None, "run": ["{python}", "code/run.py"], "analysis": ANALYSIS}
+    files = {"code/run.py": RUNNER, "analysis/fit.py": FIT}
+    lab.freeze(text_of(s=design("analysis.mean > 1.2", range(2, 5), **keys)), files=files).gate("run", "s")
+    lab.gate("check", "s")
+    assert lab.gate("replicate", "s", "--at", "person=5,6")["analysis"] == {"mean": pytest.approx(1 + 11 / 18)}
+    assert lab.gate("replicate", "s", "--at", "person=7,8", status=1)["verdict"] == "fail"

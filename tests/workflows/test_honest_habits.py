@@ -247,6 +247,12 @@ def test_a_freeze_that_has_to_wait_records_nothing(lab, prepare, code):
     assert lab.refusal("freeze", status=4) == code and not (lab / "gates").exists()
 
 
+def test_a_git_that_the_study_brings_along_is_not_run(lab):
+    lab.draft(files={"git": "#!/bin/sh\n: > ran\n"})
+    (lab / "git").chmod(0o755)
+    assert lab.refusal("audit", status=4, PATH=".:") == "no-git" and not (lab / "ran").exists()
+
+
 def test_no_git_and_no_identity(lab, tmp_path):
     assert lab.draft().refusal("freeze", status=4, PATH=str(tmp_path)) == "no-git"
     assert lab.gate("validate", PATH=str(tmp_path))["ok"]

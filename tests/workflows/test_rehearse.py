@@ -86,6 +86,15 @@ def test_a_later_stage_takes_its_values_from_the_earlier_rehearsal(lab):
     assert found["checks"]["c"]["passed"] and list(found["reported"]["same"]["observed"]) == ["50", "51"]
 
 
+def test_a_later_stage_is_rehearsed_with_the_best_candidate_of_a_stage_that_failed(lab):
+    keys = {"select": {"among": ["eta"], "best": "mean(acc) + eta"}, "records": None}
+    first = stage("min(acc) > 5", {"eta": [1, 2], "seed": [5, 6]}, **keys)
+    later = stage("every(job.parameters.eta == 2)", {"seed": [7, 8]}, after="pick", records=None)
+    lab.freeze(text_of({"run": ["{python}", "code/train.py"]}, pick=first, later=later)).gate("run", "pick")
+    assert lab.gate("check", "pick", status=1)["selected"] is None
+    assert lab.gate("rehearse", "later", "--at", "seed=50,51")["checks"]["c"]["passed"]
+
+
 def test_power_from_assumptions_records_nothing(lab):
     text = lab.draft().text("power", "confirm", "--assume", "acc=0.9,0", "--simulations", "200")
     assert "100.0% chance" in text and "200 simulations" in text and not rehearsals(lab)

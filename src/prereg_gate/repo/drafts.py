@@ -12,7 +12,7 @@ from ..protocol.load import FindProtocol, RehearsalLevels, load
 from ..protocol.parse import as_lf_text, decode
 from ..protocol.stage import Protocol, path_of
 
-MAX_CHAIN = 50  # of protocols that name one another
+_MOST_DRAFTS_IN_A_CHAIN = 50
 
 
 class Drafts:
@@ -46,7 +46,7 @@ class Drafts:
         return protocol
 
     def _load(self, name: str, data: bytes, at: RehearsalLevels | None, revision: Revision) -> Protocol:
-        if name in self._loading or len(self._loading) > MAX_CHAIN:
+        if name in self._loading or len(self._loading) > _MOST_DRAFTS_IN_A_CHAIN:
             circle = " -> ".join([*self._loading, name])
             raise ProtocolError(path_of(name), [Fault("after", f"Protocols wait in a circle: {circle}.", "Break it.")])
         self._loading.append(name)

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..evidence import kinds
 from ..evidence.formats import is_same_act, sha256
 from ..evidence.ledger import Ledger, Touch, withdrawal_event
 from ..evidence.stages import StageEvidence
 from ..protocol.stage import Ref, Stage
-from .facts import Facts
 from .kin import is_in_this_clone, opened_kin
+
+if TYPE_CHECKING:
+    from .facts import Facts
 
 _NOT_MERGED = "not merged here"
 

@@ -21,6 +21,7 @@ from ..evidence.study import StudyEvidence
 from ..protocol.sources import Source
 from ..protocol.stage import Ref
 from ..records.reading import File
+from .attempts import Attempts
 
 
 class BoundFiles(NamedTuple):
@@ -134,6 +135,11 @@ class Facts:
     def bound_files(self, protocol: str) -> BoundFiles:
         """How one protocol's files stand."""
         return self.bound.get(protocol, BoundFiles())
+
+    @cached_property
+    def attempts(self) -> Attempts:
+        """What was opened, and when."""
+        return Attempts(self)
 
     @cached_property
     def order(self) -> CommitOrder:

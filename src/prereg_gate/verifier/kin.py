@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..evidence import kinds
 from ..evidence.ledger import Touch
@@ -12,7 +12,9 @@ from ..evidence.neighbours import Neighbour
 from ..evidence.stages import StageEvidence
 from ..language.needs import needs_of
 from ..protocol.stage import Stage
-from .facts import Facts
+
+if TYPE_CHECKING:
+    from .facts import Facts
 
 
 class Kin(NamedTuple):

@@ -52,7 +52,7 @@ def baseline(state: State) -> int | None:
     """
     for stage, _ in _judged_in_order(state):
         if stage.recorded_pass and stage.stage.spec.milestone:
-            tries = [opened for opened in state.attempts.before(stage) if opened.study is None]
+            tries = [opened for opened in state.facts.attempts.before(stage) if opened.study is None]
             begun = {stage.ref.protocol, *(opened.ref.protocol for opened in tries)}
             for latest in (stage.stage, *(opened.stage for opened in tries if opened.stage)):
                 begun.update(old.ref.protocol for old in latest.chain)
@@ -93,13 +93,13 @@ def current_milestone(state: State) -> int | None:
 
 def all_attempts(state: State) -> list[Setback]:
     """Every stage of the study that was opened and has not passed, whether or not a pass followed."""
-    return [_setback(each, rival=False) for each in _not_passed(state, state.attempts.all())]
+    return [_setback(each, rival=False) for each in _not_passed(state, state.facts.attempts.all())]
 
 
 def _transition(state: State, passed: StageEvidence, gate: StoredGate) -> Transition:
     move = passed.stage.spec.milestone
     assert move is not None
-    before = list(_not_passed(state, state.attempts.before(passed)))
+    before = list(_not_passed(state, state.facts.attempts.before(passed)))
     rivals = [each for each in before if each.is_rival_of(passed.stage)]
     setbacks = [_setback(each, each.is_rival_of(passed.stage)) for each in before]
     rates = [_error_rate(stage) for stage in (passed.stage, *(each.stage for each in rivals))]

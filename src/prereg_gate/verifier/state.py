@@ -11,7 +11,6 @@ from ..engine.result import Disclosure
 from ..evidence.models import Gate, GateContext, Violation
 from ..evidence.study import StudyEvidence
 from ..protocol.stage import Ref
-from .attempts import Attempts
 from .facts import Facts
 from .findings import Accusation, Finding, Gap, Obstacle, StudyDisclosure
 
@@ -54,11 +53,6 @@ class State:
     def evidence(self) -> StudyEvidence:
         """The study's evidence."""
         return self.facts.evidence
-
-    @cached_property
-    def attempts(self) -> Attempts:
-        """What was opened, and when."""
-        return Attempts(self.facts)
 
     @cached_property
     def violations(self) -> list[Violation]:

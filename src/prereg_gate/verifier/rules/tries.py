@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 from ...errors import listed
 from ...evidence import kinds
-from ..attempts import Attempts, Opened
+from ..attempts import Opened
 from ..facts import Facts
 from ..findings import Finding, Gap, disclose
 
 
 def attempts_are_accounted_for(facts: Facts) -> Iterator[Finding]:
     """Stops: running rivals and leaving the bad ones a record short; trying on branches and sharing only the winner."""
-    attempts = Attempts(facts)
+    attempts = facts.attempts
     if not attempts.may_be_unaccounted:
         return
     for ref, stage in facts.evidence.stages.items():
