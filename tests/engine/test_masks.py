@@ -187,3 +187,19 @@ def test_trimming_is_known_by_the_cells_that_it_drops(low, is_flagged, without_e
     result = judged(table | {"checks": {"c": "lower(x[not outlier]) > 11"}}, rows)
     assert (result.verdict, result.without_exclusions) == ("pass", without_exclusions)
     assert ("exclusion-decided" in codes(result)) == (without_exclusions == "fail")
+
+
+@pytest.mark.parametrize("mask", ["not outlier and right", "right, not outlier", "right][not outlier"])
+def test_a_flag_that_was_computed_within_each_unit_among_its_right_answers_is_trimming(mask):
+    table, rows = trials([[100 * unit + x for x in (-95, -90, *range(20))] for unit in range(4)])
+    rows = [row | {"right": row["trial"] != 0, "outlier": row["trial"] == 1} for row in rows]
+    result = judged(table | {"checks": {"c": f"mean(x[{mask}]) > 159"}}, rows)
+    assert (result.verdict, result.without_exclusions) == ("pass", "fail")
+
+
+def test_a_mask_that_has_nothing_to_do_with_the_size_of_the_values_is_no_trimming():
+    random = np.random.default_rng(0)
+    for _ in range(100):
+        table, rows = trials(random.normal(size=(4, 5)).tolist())
+        rows = [row | {"right": row["trial"] == 0 or random.random() < 0.8} for row in rows]
+        assert judged(table | {"checks": {"c": "mean(x[right]) > -9"}}, rows).without_exclusions is None

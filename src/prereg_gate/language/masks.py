@@ -6,19 +6,19 @@ missing must not leave the data unless the rule says so, with `finite()`.
 
 from __future__ import annotations
 
-import math
+from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from ..stats.extremes import are_extremes
 from ..stats.ties import Truths
 from .context import EvalContext
 from .details import Mask
 from .emptied import with_units_kept
 from .nodes import Node
 from .values import NO_TEXT, Value
-
-_BY_CHANCE = 0.001
 
 
 class _Condition(NamedTuple):
@@ -31,36 +31,37 @@ class _Condition(NamedTuple):
 def _condition(node: Node, context: EvalContext, trims: bool) -> _Condition:
     """Asks all the conditions. Without `trims`, a known cell meets each that looks at its own value."""
     value = context.value(node.args[0])
+    parts = [context.lined_up(condition, node.names) for condition in node.args[1:]]
+    # A condition that another mask has made absent does not hold.
+    are_false = [~part.where_present(part.data != 0) for part in parts]
+    are_lifted = [False] * len(parts) if trims else _which_trim(node, context, are_false)
     fails = np.asarray(False)
     unknown = np.asarray(False)
-    for condition, is_own in zip(node.args[1:], node.detail_as(Mask).trims, strict=True):
-        part = context.lined_up(condition, node.names)
-        # A condition that another mask has made absent does not hold.
-        is_false = ~part.where_present(part.data != 0)
-        is_lifted = not trims and (is_own or _drops_the_extremes(value, is_false))
+    for part, is_false, is_lifted in zip(parts, are_false, are_lifted, strict=True):
         is_asked = value.unknown if is_lifted else np.True_
         fails = fails | (is_asked & is_false)
         unknown = unknown | (is_asked & part.unknown)
     return _Condition(fails, unknown & ~fails)
 
 
-def _drops_the_extremes(value: Value, is_dropped: Truths) -> bool:
-    """Says whether some cells are just the highest or the lowest known ones, beyond what chance would give.
+def _which_trim(node: Node, context: EvalContext, are_false: Sequence[Truths]) -> list[bool]:
+    """Says of each condition whether it looks at the masked value, by name or by what it drops.
 
     Stops: trimming by a copy of the outcome, or by a flag such as `outlier` that was computed from it.
     """
-    data, is_dropped, is_present = np.broadcast_arrays(value.data, is_dropped, value.mask)
-    is_known = is_present & ~np.isnan(data)
-    dropped = data[is_known & is_dropped]
-    kept = data[is_known & ~is_dropped]
-    # Cells that all have one number are a code for no answer, as a time of 0 is.
-    if len(kept) == 0 or len(dropped) == 0 or dropped.min() == dropped.max():
-        return False
-    if ((dropped >= kept.min()) & (dropped <= kept.max())).any():
-        return False
-    # Of all the ways to choose k of n cells, k + 1 take them from the two ends.
-    log_ways = math.lgamma(len(kept) + len(dropped) + 1) - math.lgamma(len(kept) + 1) - math.lgamma(len(dropped) + 1)
-    return math.log(len(dropped) + 1) - log_ways < math.log(_BY_CHANCE)
+    value = context.value(node.args[0])
+    replicate_axes = tuple(place for place, name in enumerate(node.names, start=1) if name in context.replicates)
+    trimming = []
+    for index, is_own in enumerate(node.detail_as(Mask).trims):
+        if is_own:
+            trimming.append(True)
+            continue
+        others = [*are_false[:index], *are_false[index + 1 :]]
+        is_at_stake = ~reduce(np.logical_or, others, value.unknown | ~value.mask)
+        is_dropped = is_at_stake & are_false[index]
+        is_kept = is_at_stake & ~are_false[index]
+        trimming.append(are_extremes(value.data, is_dropped, is_kept, replicate_axes))
+    return trimming
 
 
 def masked(node: Node, context: EvalContext) -> Value:
