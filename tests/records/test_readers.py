@@ -69,6 +69,7 @@ def test_tables(name):
         (CLEAN.replace("val_acc", "val_acc,val_acc"), 2, "stands twice"),
         (CLEAN.encode("utf-16-le"), 2, "not UTF-8"),
         ('arm,seed,val_acc\nold,1,"1,200"\nold,2,900\n', 2, "separate thousands"),
+        ("arm;seed;val_acc\nold;1;1.200\nold;2;900\n", 2, "separate thousands, beside 900"),
         ("arm;seed;val_acc;loss\nold;1;1.200;0,5\nold;2;900;0,4\n", 2, "separate thousands"),
         ("arm;seed;val_acc\nold;1;0,5\nold;2;0.25\n", 2, "line 3 has a decimal point"),
         (CLEAN + "old,1,0.5\n", 3, "r.csv, line 2 and r.csv, line 6"),

@@ -260,6 +260,19 @@ DOUBTS = {
     "a last row of another kind": (LAST, epochs("0,1,", "1,2,", "2,,7", columns="epoch,val_acc,test_acc"), set()),
     "a last object of another kind": (LINES, in_lines({"step": 1, "val_acc": 1}, {"step": 2}), set()),
     "early stopping": (LOWEST, epochs("0,5,1", "1,4,2", "2,,", columns=BY_LOSS), set()),
+    "a rerun that is scored once": (LAST, epochs(*["0,9,", "1,5,", "2,3,1"] * 2, columns=BY_LOSS), {"retried"}),
+    "a rerun after a sanity check": (LAST, epochs("0,,0", *["1,5,1", "2,3,2"] * 2, columns=BY_LOSS), {"retried"}),
+    "a rerun after a run that diverged at once": (LAST, epochs("0,1", "1,", "0,1", "1,2"), {"retried"}),
+    "resumed before its first validation": (
+        LAST,
+        epochs("0,9,", "1,8,", "2,7,1", "3,6,", "2,7,1", "3,6,", "4,5,2", columns=BY_LOSS),
+        set(),
+    ),
+    "training, and then validation": (LAST, epochs("0,9,", "1,8,", "0,,1", "1,,2", columns=BY_LOSS), set()),
+    "a fresh trainer that evaluates": (LAST, epochs("0,49,1", "1,99,2", "0,0,2", columns="epoch,step,val_acc"), set()),
+    "a NaN after a warm-up": (LAST, epochs("0,", "1,", "2,", "3,1", "4,2", "5,"), {"broke-off"}),
+    "a loss that stops": (LAST, epochs("0,9,", "1,8,", "2,7,1", "3,,", columns=BY_LOSS), {"broke-off"}),
+    "a remark for a number": (LAST, epochs("0,1,", "1,2,", "2,,diverged", columns="epoch,val_acc,note"), {"broke-off"}),
     "both": (LAST, epochs("0,1", "1,2", "0,1", "1,"), {"retried", "broke-off"}),
 }
 
@@ -270,3 +283,37 @@ def test_a_log_that_may_hide_a_bad_result_is_disclosed(records, files, expected)
     disclosures = doubts_of_logs(count_rows(arrays))
     assert {disclosure.code for disclosure in disclosures} == expected
     assert all(disclosure.is_starred for disclosure in disclosures)
+
+
+def as_pandas_writes(rows, ending):
+    frame = pd.DataFrame(rows, columns=["epoch", "loss", "val_acc", "test_acc"], dtype="float32")
+    writers = {
+        "parquet": frame.to_parquet,
+        "jsonl": lambda: frame.to_json(orient="records", lines=True),
+        "csv": lambda: frame.to_csv(index=False, na_rep="NA"),
+    }
+    return {f"s{seed}.{ending}": writers[ending]() for seed in (1, 2)}
+
+
+GAP = None
+EVERY_SECOND = [(0, 9, GAP, GAP), (1, 8, 1, GAP), (2, 7, GAP, GAP), (3, 6, 2, GAP)]
+
+
+@pytest.mark.parametrize("ending", ["parquet", "jsonl", "csv"])
+@pytest.mark.parametrize(
+    ("more_rows", "expected"),
+    [
+        ([(4, GAP, GAP, 7)], 2),  # a last test
+        ([(4, 5, GAP, GAP)], 2),  # no validation is due
+        ([(4, 5, GAP, GAP), (5, 4, GAP, GAP)], None),  # one is
+        ([(4, GAP, GAP, GAP)], None),  # the loss has diverged
+    ],
+)
+def test_a_null_is_a_gap_where_a_log_has_no_other_and_no_value_was_due(ending, more_rows, expected):
+    files = as_pandas_writes([*EVERY_SECOND, *more_rows], ending)
+    assert read(files, f'records = "s{{seed}}.{ending}"\ntake = "last"', SEEDS) == [expected] * 2
+
+
+def test_a_null_counts_in_a_log_that_leaves_its_gaps_out():
+    files = in_lines({"step": 1, "val_acc": 1}, {"step": 2, "val_acc": None, "overflows": 3})
+    assert read(files, LINES, SEEDS) == [None, None]

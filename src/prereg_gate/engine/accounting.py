@@ -32,7 +32,8 @@ def doubts_of_logs(rows: RowCounts | None) -> list[Disclosure]:
     disclosures = []
     if STARTED_AGAIN in left_out:
         message = (
-            "A log comes back to its first epoch or step, so it holds more than one run, and `take` chose among them."
+            "A log comes back to its first epoch or step, so it holds more than one run, and `take` chose among them. "
+            "If those are phases or folds, a draft picks one with `where`."
         )
         disclosures.append(Disclosure(code="retried", message=message))
     if BROKE_OFF in left_out:

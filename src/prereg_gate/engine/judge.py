@@ -8,7 +8,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -132,14 +132,13 @@ def _verdict(batch: StageBatch, impediments: list[str], capacity: CapacityTables
     return "inconclusive" if reasons else "fail", reasons
 
 
-def _is_trimmed(batch: StageBatch) -> bool:
-    """Says whether a mask on which the verdict rests drops a known cell for its own value."""
+def _trimming_masks(batch: StageBatch) -> Iterator[str]:
+    """Yields the text of each mask on which the verdict rests, if it drops a known cell for its own value."""
     rules = batch.stage.rules
     for rule in filter(None, (*rules.checks.values(), *rules.validity.values(), rules.fail_only_if)):
         for node in rule.node.parts:
             if isinstance(node.detail, Mask) and masks.trims_any(node, batch.context_of(rule)):
-                return True
-    return False
+                yield node.text
 
 
 def _needs_other_analysis(batch: StageBatch, restored: StageBatch) -> bool:
@@ -149,7 +148,7 @@ def _needs_other_analysis(batch: StageBatch, restored: StageBatch) -> bool:
 
 def _verdict_without_exclusions(batch: StageBatch, obstacles: Sequence[str]) -> Verdict | None:
     """Judges the data set the other way: with each excluded unit whose values are known, and without trimming."""
-    is_trimmed = _is_trimmed(batch)
+    is_trimmed = next(_trimming_masks(batch), None) is not None
     if batch.dropped is None and not is_trimmed:
         return None
     restored = batch.with_known_units_back()
@@ -165,8 +164,9 @@ def _what_decided(batch: StageBatch, other_verdict: Verdict | None) -> str:
     if _needs_other_analysis(batch, batch.with_known_units_back()):
         return "The analysis is run once, so nothing shows that it would pass with the excluded units too."
     parts = [] if batch.dropped is None else ["the excluded units whose values are known"]
-    if _is_trimmed(batch):
-        parts.append("the cells that masks dropped for their own value")
+    trimming = [f"`{text}`" for text in dict.fromkeys(_trimming_masks(batch))]
+    if trimming:
+        parts.append(f"the cells that {listed(trimming, 3)} dropped by their value, or that are the extremes")
     return f"With {' and '.join(parts)}, the verdict would be `{other_verdict}`."
 
 

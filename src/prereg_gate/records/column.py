@@ -144,11 +144,16 @@ def are_absent(cells: Cells) -> Truths:
     return for_each_row(cells, lambda cell: cell is ABSENT, bool)
 
 
+def is_empty(cell: Any) -> bool:
+    """Whether a row lacks the key, or has nothing written there. A written null or NaN is something."""
+    return cell is ABSENT or (isinstance(cell, str) and not cell.strip())
+
+
 def are_empty(cells: Cells) -> Truths:
-    """Whether each row lacks the key, or has nothing written there. A written null or NaN is something."""
+    """Whether each row's cell is empty."""
     if isinstance(cells, Numbers):
         return cells.is_empty
-    return for_each_row(cells, lambda cell: cell is ABSENT or (isinstance(cell, str) and not cell.strip()), bool)
+    return for_each_row(cells, is_empty, bool)
 
 
 def numbered_by(cells: Cells, key: Callable[[Any], Hashable]) -> Indices:

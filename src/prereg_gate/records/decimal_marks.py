@@ -12,6 +12,8 @@ from .column import ABSENT, Coded
 _WITH_COMMA = re.compile(r"\s*[-+\N{MINUS SIGN}]?\d*,\d+(?:[eE][-+]?\d+)?\s*")
 _WITH_POINT = re.compile(r"\s*[-+]?\d*\.\d+(?:[eE][-+]?\d+)?\s*")
 _MAYBE_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2}[,.]\d{3}\s*")
+_HUNDREDS = re.compile(r"\s*[-+]?[1-9]\d\d\s*")
+_THOUSANDS_POINT = re.compile(rb"\.\d{3}(?!\d)")
 _COMMA_AMONG_SEMICOLONS = re.compile(rb"[;\n]-?\d+,\d+[;\n]")
 
 
@@ -35,11 +37,7 @@ def rewrite_decimal_commas(
         return place(columns[name].first_row_with(index))
 
     def ambiguous(name: str, index: int, why: str = "") -> UnreadableRecordError:
-        return UnreadableRecordError(
-            f"{path}, {place_of(name, index)}",
-            f"`{name}` is {columns[name].distinct[index]!r}, where the mark may be decimal or separate thousands{why}",
-            "Save the numbers with one kind of decimal mark and no thousands separator.",
-        )
+        return _ambiguous(f"{path}, {place_of(name, index)}", name, columns[name].distinct[index], why)
 
     with_commas = {name: _matching(_WITH_COMMA, ",", column.distinct) for name, column in columns.items()}
     has_semicolons = separator == ";"
@@ -59,6 +57,29 @@ def rewrite_decimal_commas(
             cells[index] = cells[index].replace(",", ".")
         rewritten[name] = Coded(cells, column.which)
     return rewritten
+
+
+def may_have_thousands_points(data: bytes, separator: str) -> bool:
+    """Whether a file is from a land of decimal commas, to judge by its separator, and has a number such as 1.200."""
+    return separator == ";" and _THOUSANDS_POINT.search(data) is not None
+
+
+def refuse_thousands_points(path: str, columns: Mapping[str, Coded], place: Callable[[int], str]) -> None:
+    """Refuses a column such as 950 and 1.200. Stops: a time of 1200 being judged as 1.2."""
+    for name, column in columns.items():
+        points = _matching(_WITH_POINT, ".", column.distinct)
+        hundreds = _matching(_HUNDREDS, "", column.distinct)
+        if points and hundreds and not _must_be_decimal(column.distinct, points):
+            where = f"{path}, {place(column.first_row_with(points[0]))}"
+            raise _ambiguous(where, name, column.distinct[points[0]], f", beside {column.distinct[hundreds[0]]}")
+
+
+def _ambiguous(where: str, name: str, cell: str, why: str) -> UnreadableRecordError:
+    return UnreadableRecordError(
+        where,
+        f"`{name}` is {cell!r}, where the mark may be decimal or separate thousands{why}",
+        "Save the numbers with one kind of decimal mark and no thousands separator.",
+    )
 
 
 def _matching(pattern: re.Pattern[str], mark: str, cells: list[Any]) -> list[int]:

@@ -13,8 +13,13 @@ from ..errors import UnreadableRecordError
 from ..protocol.columns import fold_column_name
 from ..protocol.factors import has_only_numbers
 from .cells import as_json_value, holds_value
-from .column import Cells, coded, picked
-from .decimal_marks import has_commas_in_numbers, rewrite_decimal_commas
+from .column import Cells, Coded, coded, picked
+from .decimal_marks import (
+    has_commas_in_numbers,
+    may_have_thousands_points,
+    refuse_thousands_points,
+    rewrite_decimal_commas,
+)
 from .files import FileRows, Wanted, as_text
 from .headers import find_columns, lacking_in, missing_columns
 from .splitting import Body, Header, csv_reader
@@ -49,14 +54,19 @@ def read_delimited(path: str, data: bytes, wanted: Wanted) -> FileRows:
     def place(row: int) -> str:
         return f"line {line_of[rows[row]]}"
 
+    textual = [name for name, find in wanted.factors.items() if not has_only_numbers(find.levels[:1])]
+    names = [name for name in columns if name not in textual]
+
+    def as_texts() -> dict[str, Coded]:
+        return {name: coded(data_column(indices[name], is_text=True)) for name in names}
+
+    if may_have_thousands_points(data, header.separator):
+        refuse_thousands_points(path, as_texts(), place)
     # Between commas, only a cell in quotation marks can hold one.
     if b"," in data and (header.separator != "," or b'"' in data):
-        textual = [name for name, find in wanted.factors.items() if not has_only_numbers(find.levels[:1])]
-        names = [name for name in columns if name not in textual]
         texts = [coded(columns[name]) for name in names if indices[name] not in body.numbers]
         if has_commas_in_numbers(data, header.separator, texts):
-            may_be_numbers = {name: coded(data_column(indices[name], is_text=True)) for name in names}
-            columns |= rewrite_decimal_commas(path, header.separator, may_be_numbers, place)
+            columns |= rewrite_decimal_commas(path, header.separator, as_texts(), place)
     objects = [] if wanted.schema_names is None else _as_objects(columns)
     names_of_log = map(fold_column_name, header.cells if wanted.is_log else ())
     every_column = {name: partial(data_column, index) for index, name in enumerate(names_of_log)}

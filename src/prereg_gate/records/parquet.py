@@ -33,7 +33,10 @@ def read_parquet(path: str, data: bytes, wanted: Wanted) -> FileRows:
         columns: dict[str, Cells] = {}
         for name, index in find_columns(path, header, wanted).items():
             if index < table.num_columns:
-                columns[name] = _cells_of(table.column(index), name in wanted.only_numeric)
+                column = table.column(index)
+                # Only in a log does a null differ from a NaN.
+                is_plain = name in wanted.only_numeric and not (wanted.is_log and column.null_count)
+                columns[name] = _cells_of(column, is_plain)
             else:
                 columns[name] = counted_index[header[index]]
     except (pa.ArrowException, OSError, ValueError, KeyError, TypeError, OverflowError) as error:
@@ -59,13 +62,15 @@ def _counted_index(table: Any) -> dict[str, range]:
     return columns
 
 
-def _cells_of(column: Any, is_only_numeric: bool) -> Cells:
+def _cells_of(column: Any, is_plain: bool) -> Cells:
     """Returns a column's cells. A narrow float is read as its shortest decimal: 0.7, and not 0.699999988."""
     import pyarrow as pa
 
-    if is_only_numeric and pa.types.is_float64(column.type):
+    if is_plain and pa.types.is_float64(column.type):
         return Numbers(numbers_in(column).values)  # a null is written there, so no cell is empty
+    cells = list(column.to_pylist())
     if not pa.types.is_float16(column.type) and not pa.types.is_float32(column.type):
-        return list(column.to_pylist())
-    narrow = np.array(column.to_pylist(), dtype=f"f{column.type.bit_width // 8}")
-    return list(narrow.astype(str).astype(float).tolist())
+        return cells
+    narrow = np.array(cells, dtype=f"f{column.type.bit_width // 8}")
+    numbers = narrow.astype(str).astype(float).tolist()
+    return [None if cell is None else number for cell, number in zip(cells, numbers, strict=True)]

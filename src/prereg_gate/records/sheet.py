@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Collection, Mapping
 from functools import cached_property
-from itertools import chain, compress, groupby
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +14,10 @@ import numpy as np
 from ..protocol.columns import fold_column_name
 from ..protocol.sources import Source
 from ..stats.ties import Indices, Truths
-from .column import ABSENT, Cells, are_empty, joined, picked, repeated
+from .column import ABSENT, Cells, Coded, coded, joined, picked, repeated
 from .files import FileRows, place_in
 from .objects import Columns
+from .row_kinds import kinds_in_table, kinds_of_objects
 
 Tally = Counter[str]
 """How many rows were left out, by reason. A reason is worded to follow a number, as in "3 by `where`"."""
@@ -70,12 +71,10 @@ class Rows:
         sizes = [len(block.rows) if isinstance(block, Columns) else block.size for block in self._blocks]
         return joined([piece or repeated(ABSENT, size) for piece, size in zip(pieces, sizes, strict=True)])
 
-    def filled_columns(self, row: int) -> set[str]:
-        """Returns the columns in which a row of a log has something written."""
-        file, row_in_file = self._locate(row)
-        rows = self.files[file]
-        cells = {name: column()[row_in_file] for name, column in rows.every_column.items()} or self.as_object(row)
-        return set(compress(cells, ~are_empty(list(cells.values()))))
+    @cached_property
+    def kinds(self) -> Cells:
+        """The kind of each row of some logs."""
+        return joined([_kinds_of(block) for block in self._blocks])
 
     @cached_property
     def file_of_row(self) -> Indices:
@@ -112,6 +111,12 @@ def _any_column_of(block: Columns | FileRows, name: str) -> Cells | None:
         return block[name] if any(name in row for row in block.rows) else None
     column = block.every_column.get(fold_column_name(name))
     return column() if column else None
+
+
+def _kinds_of(block: Columns | FileRows) -> Cells:
+    if isinstance(block, Columns):
+        return kinds_of_objects(block.rows)
+    return kinds_in_table({name: column() for name, column in block.every_column.items()}, block.size)
 
 
 class Sheet(NamedTuple):
@@ -152,9 +157,9 @@ class Sheet(NamedTuple):
         cells = self.rows.any_column(name)
         return cells if cells is None or self.origins is None else picked(cells, self.origins)
 
-    def filled_columns(self, row: int) -> set[str]:
-        """Returns the columns in which a row of a log has something written."""
-        return self.rows.filled_columns(self._origin(row))
+    def kinds(self) -> Coded:
+        """Returns the kind of each row of some logs."""
+        return coded(self.rows.kinds if self.origins is None else picked(self.rows.kinds, self.origins))
 
     def cells(self, name: str) -> Cells:
         """Returns a factor or a column by the name that the protocol has for it."""

@@ -15,7 +15,7 @@ from ..protocol.sources import Take
 from ..stats.ties import Floats, Indices, Truths
 from .cells import CellError, key_of, plain, to_indices, to_value
 from .column import ABSENT, are_absent, are_empty, groups_of, numbered_by, picked, repeated, replaced
-from .logs import BROKE_OFF, STARTED_AGAIN, broke_off, started_again
+from .logs import BROKE_OFF, STARTED_AGAIN, Logs
 from .sheet import Sheet
 
 BY_TAKE = "by `take`"
@@ -34,7 +34,8 @@ def taken(sheet: Sheet, grid: Grid, checked: Collection[str], metrics: Collectio
     levels = [numbered_by(sheet.cells(name), partial(_identity, grid.finders[name])) for name in factors]
     # Stops `take` from choosing between two runs of one record: it never looks beyond one file.
     groups = groups_of([sheet.files, *levels], sheet.size)
-    lacks_results = _lack_results(sheet, checked)
+    logs = _with_gaps_emptied(Logs(sheet, groups, checked), metrics)
+    sheet, lacks_results = logs.sheet, logs.lacks_results
     from_the_end = np.where(lacks_results, np.nan, -np.arange(sheet.size, dtype=float))
     ranks = _ranks_by_value(sheet, take) if take.column else from_the_end
 
@@ -42,7 +43,7 @@ def taken(sheet: Sheet, grid: Grid, checked: Collection[str], metrics: Collectio
     # a log has rows of several kinds for one step.
     order = np.lexsort((lacks_results, ranks, groups))
     taken_rows = order[np.diff(groups[order], prepend=-1) > 0]
-    doubts = _doubts(sheet, grid, groups, taken_rows, lacks_results, checked)
+    doubts = _doubts(logs, grid, taken_rows)
     sheet = _with_metrics_logged_apart(sheet, groups, taken_rows, checked, metrics)
     is_taken = np.zeros(sheet.size, dtype=bool)
     is_taken[taken_rows] = True
@@ -63,14 +64,30 @@ def taken(sheet: Sheet, grid: Grid, checked: Collection[str], metrics: Collectio
     return sheet
 
 
-def _doubts(
-    sheet: Sheet, grid: Grid, groups: Indices, taken_rows: Indices, lacks_results: Truths, checked: Collection[str]
-) -> dict[str, Truths]:
+def _with_gaps_emptied(logs: Logs, metrics: Collection[str]) -> Logs:
+    """Empties the nulls that only stand for gaps, so that a log gives the same record in every format."""
+    gaps = {name: logs.nulls_for_gaps(name) for name in metrics}
+    if not any(is_gap.any() for is_gap in gaps.values()):
+        return logs
+
+    def emptied(rows: Truths) -> Logs:
+        sheet = logs.sheet
+        empty = repeated("", sheet.size)
+        columns = {name: replaced(sheet.column(name), is_gap & rows, empty) for name, is_gap in gaps.items()}
+        return Logs(sheet.with_columns(columns), logs.records, logs.checked)
+
+    everywhere = emptied(np.ones(logs.sheet.size, dtype=bool))
+    if logs.sheet.source.take != Take():
+        return everywhere
+    # Stops a run that diverged from being judged on its last good row: where a value was due, null is no gap.
+    return emptied(~everywhere.broke_off()[logs.records])
+
+
+def _doubts(logs: Logs, grid: Grid, taken_rows: Indices) -> dict[str, Truths]:
     """Returns the rows of the stage's own records whose logs start again or break off, under the reason for each."""
-    is_restarted = started_again(sheet, groups, checked)
-    is_broken = np.zeros_like(is_restarted)
-    if sheet.source.take == Take():
-        is_broken = broke_off(sheet, groups, taken_rows, lacks_results, checked)
+    sheet, groups = logs.sheet, logs.records
+    is_restarted = logs.started_again()
+    is_broken = logs.broke_off() if sheet.source.take == Take() else np.zeros_like(is_restarted)
     if not is_restarted.any() and not is_broken.any():
         return {}
     is_own = np.ones(sheet.size, dtype=bool)
@@ -133,17 +150,6 @@ def _identity(find: Finder, cell: Any) -> Hashable:
     """Returns what is the same for every spelling of a level, whether the stage has that level or not."""
     index = find(plain(cell))
     return index if index >= 0 else (key_of(cell),)
-
-
-def _lack_results(sheet: Sheet, checked: Collection[str]) -> Truths:
-    """Whether each row has nothing written for any checked metric, as a log's rows of other kinds have not.
-
-    A NaN or null that is written counts. This stops a run that diverged from being judged on its last good row.
-    """
-    is_empty = np.full(sheet.size, bool(checked))
-    for name in checked:
-        is_empty &= are_empty(sheet.column(name))
-    return is_empty
 
 
 def _ranks_by_value(sheet: Sheet, take: Take) -> Floats:

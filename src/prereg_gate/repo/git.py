@@ -188,9 +188,10 @@ class Git:
         except GitError:
             if any(_has_repository(folder) for folder in (study.root, *study.root.parents)):
                 raise  # git will not use the repository, and says why
-            raise NoGitError(
-                f"{study.root} is not in a git repository.", "Run `git init` and commit the study."
-            ) from None
+            remedy = "Run `git init` and commit the study."
+            if (study.root / "gates").is_dir():
+                remedy = "Get a clone of the study. On its files alone, `gate audit --no-history` is all that works."
+            raise NoGitError(f"{study.root} is not in a git repository.", remedy) from None
         shallow, top, own_dir, common_dir, prefix = os.fsdecode(output).split("\n")[: len(queries)]
         self.study = study
         self.top = Path(top)

@@ -129,9 +129,13 @@ def import_again(workspace: Workspace, stage: StageEvidence) -> Records:
     # Stops: a second look that is really at other results.
     different = [path for path, sha in judged.items() if hashes.get(path) != sha]
     if different:
-        error = ViolationError if hashes.keys() >= set(different) else NotNowError
-        message = f"{stage.ref} needs metrics that {maker.ref} did not keep, and {listed(different, 3)} has changed."
-        raise error("source-changed", message, "Put that version of the file back.")
+        need = f"The rules need metrics that {maker.ref} did not keep"
+        absent = [path for path in different if path not in hashes]
+        if absent:
+            remedy = f"Get the file that was judged, or use only what was kept: {listed(maker.values.values, 20)}."
+            raise NotNowError("source-changed", f"{need}, and {listed(absent, 3)} is not here.", remedy)
+        message = f"{need}, and {listed(different, 3)} has changed."
+        raise ViolationError("source-changed", message, "Put the version that was judged back.")
     arrays = find_metrics(maker.stage, sources, needs)
     columns = moved(arrays.columns(), arrays.laid_out.layout, maker.layout)
     return Records(narrowed(columns, maker.laid_out, stage.stage), layout, hashes, maker.values.code_changed, ids=ids)

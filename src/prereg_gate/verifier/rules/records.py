@@ -88,7 +88,8 @@ def reruns_agree(facts: Facts) -> Iterator[Finding]:
         if stage.analyses.done and not (rerun and rerun.has_analysis):
             yield Gap(f"that the analysis of {ref} gives its output: the audit did not run the script (see --rerun)")
     if facts.reruns is None:
-        yield Gap("that the records are what their runs gave (see --rerun)")
+        can_rerun = any(stage.runs.records for stage in facts.evidence.stages.values())
+        yield Gap(f"that the records are what their runs gave{' (see --rerun)' if can_rerun else ''}")
         return
     for ref, stage in facts.evidence.stages.items():
         rerun = facts.reruns.get(ref)
