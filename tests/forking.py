@@ -35,7 +35,6 @@ LATE_LIBRARIES = (
     "difflib",
     "pyarrow.csv",
     "encodings.utf_8_sig",
-    "filelock",
     "jsonschema",
     "scipy.special",
     "statistics",

@@ -165,11 +165,12 @@ def test_heavy_libraries_stay_off_the_common_paths(lab):
             text=True,
         )
         assert done.returncode == 0
-        return set(re.findall(r"\| +(\w+)$", done.stderr, re.MULTILINE))
+        return set(re.findall(r"\| +([\w.]+)$", done.stderr, re.MULTILINE))
 
     lab.freeze(IMPORTED).put({"out/pilot.csv": TABLE})
     assert not imported("--help") & {"numpy", "pydantic"}
-    assert imported("check", "pilot") & {"numpy", "scipy", "jsonschema", "matplotlib", "jinja2", "rich"} == {"numpy"}
+    slow = {"numpy", "numpy.ma", "scipy", "jsonschema", "matplotlib", "jinja2", "rich", "filelock"}
+    assert imported("check", "pilot") & slow == {"numpy"}
 
 
 def test_an_audit_starts_no_more_git_processes_for_more_evidence(passed, tmp_path):

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..stats import arrays
 from ..stats.ties import Indices, Truths
 from .concerns import BOOTSTRAP_UNITS, GROUP_UNITS
 from .context import EvalContext
@@ -88,7 +89,7 @@ def resample(summary: Node, context: EvalContext, strata: Strata, scheme: Scheme
     by_group = np.broadcast_to(by_group, (batch, by_group.shape[1]))
     data = np.full((*shape, context.draws), np.nan)
     scale = np.full_like(data, np.nan)
-    for alike in np.unique(strata.sizes[strata.are_enough], axis=0):
+    for alike in arrays.distinct(strata.sizes[strata.are_enough], axis=0):
         members = np.flatnonzero((sizes == alike).all(-1))
         units = by_group[members, : alike.sum()]
         packed = {part: _packed(value, members, units, part.place_of(context.unit)) for part, value in parts.items()}

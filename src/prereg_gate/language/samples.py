@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from ..stats.arrays import distinct
 from ..stats.ties import Floats, Indices, Truths
 from .emptied import after_pairing
 from .nodes import Node
@@ -129,7 +130,7 @@ class Sample:
         width = self._arrays[0].shape[-1]
         sizes = np.stack([present[:, :width].sum(-1), present[:, width:].sum(-1)], axis=-1)
         result = np.full(len(sizes), np.nan)
-        for first, second in np.unique(sizes[sizes.all(-1)], axis=0).tolist():
+        for first, second in distinct(sizes[sizes.all(-1)], axis=0).tolist():
             rows = (sizes == (first, second)).all(-1)
             cells = present & rows[:, None]
             both = (-1, first + second)
@@ -195,7 +196,7 @@ def family(function: Callable[..., Floats]) -> Compute:
         present = value.present.reshape(rows.shape)
         sizes = present.sum(-1)
         results = np.full(rows.shape, np.nan)
-        for size in np.unique(sizes[sizes > 0]):
+        for size in distinct(sizes[sizes > 0]):
             cells = present & (sizes == size)[:, None]
             results[cells] = adjust(rows[cells].reshape(-1, size)).ravel()
         return Value.exact(results.reshape(value.data.shape)).masked(value.present)

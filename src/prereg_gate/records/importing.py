@@ -25,6 +25,7 @@ from ..protocol.ids import hashed
 from ..protocol.paths import Pattern
 from ..protocol.sources import Source
 from ..protocol.stage import Stage
+from ..stats import arrays
 from . import row_checks
 from .cells import number_in, plain, to_indices
 from .column import ABSENT, Cells, are_absent, coded
@@ -100,7 +101,7 @@ def ids_in(stage: Stage, source: Source, file: File) -> set[str]:
         found = _levels(_read(stage, source, [file], None)).planned().found[unit]
     except InvalidError:
         return {hashed(file.levels[unit])} if unit in file.levels else set()
-    return {hashed(found.levels[index]) for index in np.unique(found.indices).tolist()}
+    return {hashed(found.levels[index]) for index in arrays.distinct(found.indices).tolist()}
 
 
 def has_column(stage: Stage, source: Source, file: File, factor: str) -> bool:

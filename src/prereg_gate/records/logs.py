@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ..stats import arrays
 from ..stats.ties import Floats, Indices, Truths
 from .cells import number_in, plain
 from .column import Cells, Coded, Numbers, are_absent, are_empty, first_rows, for_each_row, groups_of, numbered_by
@@ -100,7 +101,7 @@ class Logs:
         if not is_trailing.any():
             return is_broken
         rows_by_record = np.split(np.argsort(self.records, kind="stable"), np.cumsum(np.bincount(self.records))[:-1])
-        for record in np.unique(self.records[is_trailing]).tolist():
+        for record in arrays.distinct(self.records[is_trailing]).tolist():
             is_broken[record] = self._lacks_a_due_value(rows_by_record[record], is_trailing)
         return is_broken
 
@@ -111,7 +112,7 @@ class Logs:
         longest_step = np.diff(with_results).max() if len(with_results) > 1 else last + 1
         is_new = ~np.isin(self._measures[rows], self._measures[rows[:last]])
         is_overdue = np.arange(len(rows)) >= last + longest_step
-        suspects = np.unique(self._kinds.which[rows[is_trailing[rows] & (is_new | is_overdue)]]).tolist()
+        suspects = arrays.distinct(self._kinds.which[rows[is_trailing[rows] & (is_new | is_overdue)]]).tolist()
         # A row with a number in some other column is of another kind, as that of a last test is.
         return any(self._kinds.distinct[kind].measured <= self._kinds[rows[last]].measured for kind in suspects)
 

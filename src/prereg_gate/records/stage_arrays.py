@@ -16,6 +16,7 @@ from ..protocol.factors import label
 from ..protocol.ids import hashed
 from ..protocol.layout import Layout
 from ..protocol.stage import Stage
+from ..stats import arrays
 from ..stats.ties import Indices, Truths
 from .cells import CellError, to_value
 from .column import ABSENT, Cells, Coded, Numbers, are_absent
@@ -193,7 +194,7 @@ class StageArrays:
         cells = np.flatnonzero(recorded)
         # Stops dropping a unit or a trial that turned out badly, where no list would show the gap.
         unjudged = np.unravel_index(cells[positions < 0], self.grid.shape)[self.grid.names.index(self.grid.unit)]
-        if any(hashed(self.grid.units[unit]) not in beyond for unit in np.unique(unjudged).tolist()):
+        if any(hashed(self.grid.units[unit]) not in beyond for unit in arrays.distinct(unjudged).tolist()):
             return True
         places = positions[positions >= 0]
         current = [_at(column, cells[positions >= 0]) for column in self.columns().values()]

@@ -9,8 +9,9 @@ from __future__ import annotations
 import errno
 import os
 import sys
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -18,15 +19,46 @@ from ..errors import listed
 
 # Lustre without its `flock` option gives the first, NFS without its lock daemon the second, and some others the rest.
 _NO_FLOCK = {errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP}
+_PAUSE = 0.05  # seconds between two tries
+
+
+def locked(path: Path, patience: float) -> AbstractContextManager[bool]:
+    """Takes a lock, waiting up to `patience` seconds. Yields whether this process now holds it."""
+    if sys.platform != "win32" and has_system_locks(path.parent):
+        return _with_flock(path, patience)
+    return _with_filelock(path, patience)
 
 
 @contextmanager
-def locked(path: Path, patience: float) -> Iterator[bool]:
-    """Takes a lock, waiting up to `patience` seconds. Yields whether this process now holds it."""
+def _with_flock(path: Path, patience: float) -> Iterator[bool]:
+    """Asks the system itself. filelock would add 15 ms to each command, and probe the folder anew for each run."""
+    import fcntl
+
+    deadline = time.monotonic() + patience
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open(path, "ab") as file:
+        while True:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if time.monotonic() >= deadline:
+                    yield False
+                    return
+                time.sleep(_PAUSE)
+        try:
+            yield True
+        finally:
+            # Closing is not enough: a process that another thread is starting has a copy of the file for a moment.
+            fcntl.flock(file, fcntl.LOCK_UN)
+
+
+@contextmanager
+def _with_filelock(path: Path, patience: float) -> Iterator[bool]:
     from filelock import FileLock, SoftFileLock, Timeout
 
     # The choice is not left to filelock. Some of its releases fail without flock, and some remove a holder's marker.
-    lock = FileLock(path) if has_system_locks(path.parent) else SoftFileLock(_marker(path))
+    lock = FileLock(path) if sys.platform == "win32" else SoftFileLock(_marker(path))
     try:
         lock.acquire(timeout=patience)
     except Timeout:

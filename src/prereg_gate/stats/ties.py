@@ -11,6 +11,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from . import arrays
+
 Floats = NDArray[np.float64]
 Truths = NDArray[np.bool_]
 Indices = NDArray[np.intp]
@@ -58,7 +60,7 @@ def shortened(x: Floats) -> Floats:
     if not is_single.any():
         return x
     is_single &= x != np.floor(x)
-    singles = np.unique(x[is_single])  # which are mostly few, such as the halves among times with one decimal
+    singles = arrays.distinct(x[is_single])  # which are mostly few, such as the halves among times with one decimal
     leading_place = np.floor(np.log10(np.abs(singles)))
     has_many_bits = (np.frexp(singles)[0] * 2**_FEW_BITS) % 1 != 0
     shortest = singles

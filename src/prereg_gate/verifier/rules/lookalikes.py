@@ -10,6 +10,7 @@ import numpy as np
 from ...errors import GateError
 from ...protocol.stage import Stage
 from ...records.importing import find_records
+from ...stats import arrays
 from ..facts import Facts, ResultFile
 from ..findings import Finding, disclose
 from .repeats import FEWEST_DISTINCT
@@ -35,6 +36,6 @@ def _has_same_records(stage: Stage, judged: ResultFile, older: ResultFile) -> bo
             return False
         ours = find_records(stage, [(judged.source, [judged.file])])
         columns = ours.columns()
-        distinct = [np.unique(column.data[np.isfinite(column.data)]).size for column in columns.values()]
+        distinct = [arrays.distinct(column.data[np.isfinite(column.data)]).size for column in columns.values()]
         return max(distinct, default=0) >= FEWEST_DISTINCT and not ours.contradicts(theirs.recorded, theirs.columns())
     return False

@@ -19,6 +19,7 @@ from ...language.needs import needs_of
 from ...protocol.layout import Layout
 from ...protocol.stage import Ref
 from ...records.cells import number_in
+from ...stats import arrays
 from ..facts import Facts
 from ..findings import Finding, disclose
 from ..kin import is_later
@@ -96,7 +97,7 @@ def _checked_fingerprints(stage: StageEvidence) -> dict[str, bytes]:
         values[layout.mask] = stored
         values[~_is_new(stage)] = np.nan
         differs = np.fmax.reduce(values, axis=unit_axis) > np.fmin.reduce(values, axis=unit_axis)
-        if differs.any() and np.unique(values[np.isfinite(values)]).size >= FEWEST_DISTINCT:
+        if differs.any() and arrays.distinct(values[np.isfinite(values)]).size >= FEWEST_DISTINCT:
             fingerprints[name] = _fingerprint(values)
     return fingerprints
 
