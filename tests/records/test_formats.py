@@ -5,6 +5,7 @@ import random
 import subprocess
 import sys
 import zipfile
+from decimal import Decimal
 
 import numpy as np
 import openpyxl
@@ -14,6 +15,9 @@ from builder import PROJECT
 from imported import read, refusal
 
 from prereg_gate import GateError
+from prereg_gate.language.needs import Need
+from prereg_gate.records.cells import CellError, to_value
+from prereg_gate.records.objects import Columns
 
 SEEDS = 'factors = { seed = "1..2" }\nunit = "seed"\n'
 VALUES = [0.7, 0.1]
@@ -226,3 +230,15 @@ def test_damaged_files_give_values_or_a_clear_error(name):
             assert len(read({name: data}, design=SEEDS)) == 2
         except GateError as error:
             assert error.exit_code in (2, 3, 4) and error.remedy
+
+
+@pytest.mark.parametrize("cell", [True, 3, 10**400, np.float32(0.1), Decimal("0.1"), "0.1", None, [0.1], 1e300, 0.5])
+def test_columns_of_floats_are_taken_together_as_they_are_alone(cell):
+    def converted(expected):
+        try:
+            value = to_value(Columns([{"x": 0.3, "y": 0.3}, {"x": cell, "y": 0.7}], expected)["x"], Need(number=True))
+        except CellError as error:
+            return error.problem
+        return value.cells("number"), value.written_as_truth
+
+    assert converted(["x", "y"]) == converted([])

@@ -262,7 +262,8 @@ class StageBatch:
         candidates = self.stage.design.candidates.size
         same_for_all_candidates = rule.whole or len(is_true) == 1
         by_data_set = is_true.reshape(-1, 1 if same_for_all_candidates else candidates)
-        return np.broadcast_to(by_data_set, (self.size, candidates))
+        shape = (self.size, candidates)
+        return by_data_set if by_data_set.shape == shape else np.broadcast_to(by_data_set, shape)
 
     def all_hold(self, rules: Iterable[Rule]) -> Truths:
         """Returns, by data set and candidate, whether all of some rules hold."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -137,7 +138,7 @@ class EvalContext:
         """Returns Student's critical values. Those that the lock stored spare the import of scipy."""
         if df.ndim == 0:
             stored = self.criticals.get((int(df), level))
-            return t_critical(int(df), level) if stored is None else np.asarray(stored)
+            return np.asarray(_one_critical(int(df), level) if stored is None else stored)
         distinct, positions = np.unique(df, return_inverse=True)
         values = np.array([self.critical(one_df, level) for one_df in distinct])
         return values[positions].reshape(df.shape)
@@ -147,6 +148,11 @@ class EvalContext:
         if np.count_nonzero(cells):
             members = cells.reshape(len(cells), -1).any(-1) if cells.ndim else cells
             self.flags.append(Flag(concern, node, np.asarray(members)))
+
+
+@lru_cache(maxsize=1024)
+def _one_critical(df: int, level: float) -> float:
+    return float(t_critical(df, level))
 
 
 Compute = Callable[[Node, EvalContext], Value]

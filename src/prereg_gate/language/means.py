@@ -58,6 +58,8 @@ def moments(
         return Moments(mean, scale, sd, sample.size)
     context.flag(TOO_FEW_UNITS, node, few & (sample.size < 2))
     reading = None if context.in_bootstrap else binary.rescaled_reading(arm)
+    if not _has_0_or_1(context.value(reading or arm).data):
+        return Moments(mean, scale, sd, sample.size)
     if reading is None:
         # A paired difference of true-or-false values is computed, and disclosed.
         context.flag(FEW_UNITS, node, few & sample.all_in((-1, 0, 1)) & (sd > 0))

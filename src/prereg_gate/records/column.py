@@ -13,6 +13,8 @@ from ..stats.ties import Floats, Indices, Truths
 
 ABSENT: Any = object()
 """The cell of a row that does not have the key."""
+_SPARSEST = 8
+"""Numbers below so many times their count are looked up in a table, and others are sorted."""
 
 
 class Coded:
@@ -165,16 +167,22 @@ def numbered_by(cells: Cells, key: Callable[[Any], Hashable]) -> Indices:
 def groups_of(columns: Iterable[Indices], size: int) -> Indices:
     """Gives each row a number from 0, which is the same just where all these columns of numbers from 0 agree."""
     groups = np.zeros(size, dtype=np.intp)
+    limit = 1
     for column in columns:
-        # Numbering them again at each step keeps the products small.
-        _, groups = renumbered(groups * (int(column.max(initial=0)) + 1) + column)
-    return groups
+        width = int(column.max(initial=0)) + 1
+        if limit * width > _SPARSEST * size:  # numbering them again keeps the products small
+            used, groups = renumbered(groups)
+            limit = len(used)
+        if width > 1:
+            groups = groups * width + column
+            limit *= width
+    return renumbered(groups)[1]
 
 
 def renumbered(numbers: NDArray[Any]) -> tuple[Indices, Indices]:
     """Returns the distinct ones of some numbers from 0, in rising order, and the place of each number among them."""
     limit = int(numbers.max(initial=-1)) + 1
-    if limit > 8 * len(numbers):
+    if limit > _SPARSEST * len(numbers):
         return np.unique(numbers, return_inverse=True)
     # Numbers that lie close together need no sorting.
     is_used = np.zeros(limit, dtype=bool)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
+import struct
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
-from itertools import chain
+from itertools import starmap
 from operator import itemgetter
 from typing import Any
 
@@ -55,11 +55,17 @@ class Columns(dict[str, Cells]):
         names = [name for name in expected if rows and isinstance(rows[0].get(name), float)]
         if len(names) < 2 or set(map(type, rows)) != {dict}:
             return
-        cells = chain.from_iterable(map(itemgetter(*names), rows))
-        with suppress(KeyError, TypeError):
-            # `float.__float__` takes nothing but a float, where `float` would also convert text.
-            table = np.fromiter(map(float.__float__, cells), float, len(rows) * len(names)).reshape(len(rows), -1)
-            for name, values in zip(names, np.ascontiguousarray(table.T), strict=True):
+        pack = struct.Struct(f"{len(names)}d").pack
+        try:
+            table = np.frombuffer(b"".join(starmap(pack, map(itemgetter(*names), rows)))).reshape(len(rows), -1)
+        except (KeyError, struct.error):  # a row lacks a key, or holds text or null
+            return
+        table = np.array(table.T, order="C")
+        # A truth value and a narrow float are packed too, but mean more than their number. Both fit in 32 bits.
+        with np.errstate(over="ignore"):
+            are_narrow = table.astype(np.float32) == table
+        for name, values, is_narrow in zip(names, table, are_narrow, strict=True):
+            if all(isinstance(rows[row][name], float) for row in is_narrow.nonzero()[0].tolist()):
                 self[name] = Numbers(values)
 
     def __missing__(self, name: str) -> Cells:

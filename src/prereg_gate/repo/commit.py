@@ -163,7 +163,7 @@ def _make_pin(git: Git, pin: str, stream: bytes) -> None:
     settings: tuple[str, ...] = ()
     if len(stream) > _LARGE_COMMIT:
         # It stays an uncompressed pack until git next tidies up, which is several times faster.
-        settings = ("-c", "fastimport.unpackLimit=0", "-c", "pack.compression=0")
+        settings = ("-c", "fastimport.unpackLimit=0", "-c", "pack.compression=0", "-c", "core.bigFileThreshold=1m")
     try:
         git(*settings, "fast-import", "--quiet", "--depth=0", feed=stream)
     except GitError:
