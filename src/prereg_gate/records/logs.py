@@ -6,7 +6,7 @@ the engine makes a starred disclosure.
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -69,7 +69,7 @@ class Logs:
         """
         columns = [self.sheet.any_column(name) for name in COUNTERS if name not in self.checked]
         counters = [_numbers(cells) for cells in columns if cells is not None]
-        if not any(map(self._ever_falls, counters)):
+        if not counters or not self._ever_goes_back(counters):
             return np.zeros(self.count, dtype=bool)
         steps = np.array(counters)
         rows = np.flatnonzero(~np.isnan(steps).all(0))
@@ -80,10 +80,14 @@ class Logs:
         is_back |= _comes_back(steps, groups_of([records, kinds], len(rows)))
         return np.bincount(records[is_back], minlength=self.count) > 0
 
-    def _ever_falls(self, counter: Floats) -> bool:
-        rows = np.flatnonzero(~np.isnan(counter))
-        rows = rows[np.argsort(self.records[rows], kind="stable")]
-        return bool(((np.diff(counter[rows]) < 0) & (np.diff(self.records[rows]) == 0)).any())
+    def _ever_goes_back(self, counters: Sequence[Floats]) -> bool:
+        """A quick look that rules out most logs. Steps may start again when the first counter, the epoch, rises."""
+        changes = np.zeros((len(counters), self.sheet.size))
+        for change, counter in zip(changes, counters, strict=True):
+            rows = np.flatnonzero(~np.isnan(counter))
+            rows = rows[np.argsort(self.records[rows], kind="stable")]
+            change[rows[1:]] = np.where(np.diff(self.records[rows]) == 0, np.diff(counter[rows]), 0)
+        return bool(((changes < 0).any(0) & (changes[0] <= 0)).any())
 
     def broke_off(self) -> Truths:
         """Whether each record's table goes on after its last value in a way that it never did before.
