@@ -166,7 +166,7 @@ def _what_decided(batch: StageBatch, other_verdict: Verdict | None) -> str:
     parts = [] if batch.dropped is None else ["the excluded units whose values are known"]
     trimming = [f"`{text}`" for text in dict.fromkeys(_trimming_masks(batch))]
     if trimming:
-        parts.append(f"the cells that {listed(trimming, 3)} dropped by their value, or that are the extremes")
+        parts.append(f"the cells that {listed(trimming, 3)} dropped for being high or low")
     return f"With {' and '.join(parts)}, the verdict would be `{other_verdict}`."
 
 
