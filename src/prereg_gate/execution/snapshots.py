@@ -12,6 +12,7 @@ import shutil
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -81,8 +82,10 @@ class Snapshots:
         self._checkout = Checkout(git, code)
         self._idle: list[Snapshot] = []
         self._notes: tempfile.TemporaryDirectory[str] | None = None
-        self._turn = threading.RLock()
+        self._turn = threading.Condition()
         """Held while files are inspected or moved. Only the processes themselves go side by side."""
+        self._patience: float | None = None
+        """How many more seconds jobs may wait for a snapshot that is in use. None until the first is ready."""
 
     def __enter__(self) -> Snapshots:
         return self
@@ -179,6 +182,8 @@ class Snapshots:
     def _snapshot(self, output: str | None) -> Iterator[Snapshot]:
         """Lends a snapshot that is exactly as frozen, and in which nothing is at the path `output`."""
         with self._turn:
+            self._wait_for_a_snapshot()
+            began = time.monotonic()
             if self._idle:
                 snapshot = self._idle.pop()
             else:
@@ -193,10 +198,21 @@ class Snapshots:
             except BaseException:
                 self._idle.append(snapshot)
                 raise
+            if self._patience is None:
+                self._patience = time.monotonic() - began
         try:
             yield snapshot
         finally:
             self._idle.append(snapshot)
+            with self._turn:
+                self._turn.notify()
+
+    def _wait_for_a_snapshot(self) -> None:
+        """Waits for one that is in use, in all no longer than the first took. Short jobs are then done with one."""
+        if self._patience is not None and self._patience > 0:
+            began = time.monotonic()
+            self._turn.wait_for(lambda: self._idle, self._patience)
+            self._patience -= time.monotonic() - began
 
     def _links(self, output: str | None) -> tuple[dict[str, str], set[str]]:
         """The links of a snapshot, and the linked folders that are real ones instead.
