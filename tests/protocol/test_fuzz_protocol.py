@@ -12,7 +12,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from builder import PROJECT
+from builder import PROJECT, WALKS
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 from rules import load_text, rows_of, stage, text_of, toml, truth
@@ -26,8 +26,9 @@ from prereg_gate.protocol import lint
 from prereg_gate.protocol.model import ProtocolSpec, StageSpec
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+pytestmark = pytest.mark.sampled
 fuzz = settings(
-    max_examples=int(os.environ.get("FUZZ_EXAMPLES", 120)),
+    max_examples=int(os.environ.get("FUZZ_EXAMPLES", 120 if WALKS else 60)),
     derandomize=True,
     database=None,
     deadline=None,

@@ -3,7 +3,8 @@
 import json
 import random
 
-from builder import RUN
+import pytest
+from builder import RUN, WALKS
 from memory import failed
 from texts import imported
 
@@ -29,13 +30,15 @@ def damaged(document, rng):
     return document
 
 
+@pytest.mark.sampled
 def test_damaged_evidence_gives_violations_and_never_a_pass():
     study = failed().note("a").rehearse("a/pilot", [90])
     study.freeze(RUN.replace('"1..2"', '"3..4"'), "b").run("b/pilot", runs=[0]).crash("b/pilot", 1).withdraw("b")
     files = study.freeze(imported(5), "c").hand_in("c/pilot", 5, accuracy=0.1).tree.evidence()
     rng = random.Random(0)
     accused = 0
-    for _ in range(600):
+    cases = 600 if WALKS else 200
+    for _ in range(cases):
         path = rng.choice(sorted(files))
         data = json.dumps(damaged(json.loads(files[path]), rng)).encode()
         try:
@@ -46,4 +49,4 @@ def test_damaged_evidence_gives_violations_and_never_a_pass():
         assert not any(map(state.passed, state.evidence.stages))
         assert not transitions(state)
         accused += bool([violation.model_dump_json() for violation in state.violations])
-    assert accused > 500
+    assert accused > cases * 5 / 6
