@@ -107,3 +107,14 @@ def test_a_log_that_broke_off_stops_a_demand_also_when_it_is_judged_again(lab, t
     clone = lab.clone(tmp_path / "clone")
     assert "broke-off" in clone.gate("audit", "--require", "pilot", status=4)["unmet"][0]
     assert clone.gate("audit", "--require", "pilot", "--allow", "broke-off")["ok"]
+
+
+def test_two_sources_may_share_a_committed_file_although_only_one_has_a_lookup(lab):
+    sources = """records = [
+  { path = "out/r.csv", where = "part == 1", lookup = [{ path = "runs.csv", on = "run" }] },
+  { path = "out/r.csv", where = "part == 2" },
+]
+"""
+    files = {"out/r.csv": "part,run,seed,acc\n1,x,1,0.6\n2,y,2,0.8\n"}
+    lab.freeze(STAGE + sources).put(files | RUNS).save()
+    assert lab.gate("check", "s")["checks"]["c"]["observed"] == pytest.approx(0.7)

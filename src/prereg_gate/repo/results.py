@@ -192,8 +192,9 @@ class _Search:
 
     def _is_same(self, file: File, content: _Committed) -> bool:
         """Whether a committed content, with its committed lookups, is the one of a file in the work tree."""
-        for place, blob in enumerate(content.lookup_blobs):
-            if blob and self.history.blob_id(file.lookups[place].data or b"") != blob:
+        # The file may have been read for another source of the same path, which has other lookups.
+        for lookup, blob in zip(file.lookups, content.lookup_blobs, strict=False):
+            if blob and self.history.blob_id(lookup.data or b"") != blob:
                 return False
         return self.history.blob_id(file.data) == content.blob
 
