@@ -195,8 +195,16 @@ def renumbered(numbers: NDArray[Any]) -> tuple[Indices, Indices]:
     return distinct, places[numbers]
 
 
-def first_rows(groups: Indices) -> Indices:
-    """Returns the first row of each group. The groups are numbered from 0, with no gap."""
-    rows = np.full(groups.max(initial=-1) + 1, len(groups))
-    np.minimum.at(rows, groups, np.arange(len(groups)))
-    return rows
+def first_rows(groups: Indices, among: Truths | None = None) -> Indices:
+    """Returns the first row of each group, or the first among some. A group without one gets the number of rows."""
+    rows = np.arange(len(groups)) if among is None else np.flatnonzero(among)
+    first = np.full(groups.max(initial=-1) + 1, len(groups))
+    np.minimum.at(first, groups if among is None else groups[rows], rows)
+    return first
+
+
+def last_rows(groups: Indices, among: Truths) -> Indices:
+    """Returns the last of each group among some rows. A group without one gets -1."""
+    last = np.full(groups.max(initial=-1) + 1, -1)
+    np.maximum.at(last, groups[among], np.flatnonzero(among))
+    return last

@@ -1,7 +1,7 @@
 """Finds the logs in which `take` may have passed over a bad result: a run that started again, or one that broke off.
 
 Neither changes which row is taken. The other rows of such a record are counted under a reason of their own, from which
-the engine makes a starred disclosure.
+the engine makes a starred disclosure. This also tells the nulls that only stand for gaps from those that count.
 """
 
 from __future__ import annotations
@@ -15,7 +15,18 @@ import numpy as np
 from ..stats import arrays
 from ..stats.ties import Floats, Indices, Truths
 from .cells import number_in, plain
-from .column import Cells, Coded, Numbers, are_absent, are_empty, first_rows, for_each_row, groups_of, numbered_by
+from .column import (
+    Cells,
+    Coded,
+    Numbers,
+    are_absent,
+    are_empty,
+    first_rows,
+    for_each_row,
+    groups_of,
+    last_rows,
+    numbered_by,
+)
 from .sheet import Sheet
 
 # These two are stored in evidence, and disclosures are derived from them. So their words must stay.
@@ -57,7 +68,7 @@ class Logs:
             is_empty &= are_empty(self.sheet.column(name))
         return is_empty
 
-    def having(self, rows: Truths) -> Truths:
+    def _having(self, rows: Indices | Truths) -> Truths:
         """Whether each record has any of some rows."""
         return np.bincount(self.records[rows], minlength=self.count) > 0
 
@@ -78,7 +89,7 @@ class Logs:
         logs = groups_of([records], len(rows))
         is_back = _comes_back(steps, logs) & (kinds == kinds[first_rows(logs)[logs]])
         is_back |= _comes_back(steps, groups_of([records, kinds], len(rows)))
-        return np.bincount(records[is_back], minlength=self.count) > 0
+        return self._having(rows[is_back])
 
     def _ever_goes_back(self, counters: Sequence[Floats]) -> bool:
         """A quick look that rules out most logs. Steps may start again when the first counter, the epoch, rises."""
@@ -97,7 +108,7 @@ class Logs:
         is_broken = np.zeros(self.count, dtype=bool)
         if not self.lacks_results.any():
             return is_broken
-        last_results = _last_of_each(self.records, ~self.lacks_results)[self.records]
+        last_results = last_rows(self.records, ~self.lacks_results)[self.records]
         is_trailing = (last_results >= 0) & (np.arange(self.sheet.size) > last_results)
         # An object that lacks the key is of another kind. It would have written its NaN.
         for name in self.checked:
@@ -129,9 +140,13 @@ class Logs:
         is_null = np.False_ if isinstance(cells, Numbers) else for_each_row(cells, _is_null, bool)
         if not is_null.any():
             return np.zeros(self.sheet.size, dtype=bool)
+        return np.asarray(is_null & ~self._leaves_gaps[self.records])
+
+    @cached_property
+    def _leaves_gaps(self) -> Truths:
+        """Whether each record's rows differ in the columns that they fill."""
         written = numbered_by(self._kinds, lambda kind: kind.written)
-        leaves_gaps = self.having(written != written[first_rows(self.records)[self.records]])
-        return np.asarray(is_null & ~leaves_gaps[self.records])
+        return self._having(written != written[first_rows(self.records)[self.records]])
 
 
 def _is_null(cell: Any) -> bool:
@@ -143,20 +158,12 @@ def _numbers(cells: Cells) -> Floats:
     return for_each_row(cells, lambda cell: number_in(plain(cell)), object).astype(float)
 
 
-def _last_of_each(groups: Indices, is_chosen: Truths) -> Indices:
-    """Returns each group's last chosen row, or -1."""
-    last = np.full(groups.max() + 1, -1)
-    np.maximum.at(last, groups[is_chosen], np.flatnonzero(is_chosen))
-    return last
-
-
 def _comes_back(steps: Floats, groups: Indices) -> Truths:
     """Whether each row is back at its group's first step, after an earlier row went further."""
     rows = np.arange(len(groups))
     first_steps = steps[:, first_rows(groups)[groups]]
     is_further = np.asarray((steps > first_steps).any(0))
-    first_further = np.full(groups.max() + 1, len(groups))
-    np.minimum.at(first_further, groups[is_further], rows[is_further])
+    first_further = first_rows(groups, among=is_further)
     # A last row from before the first step is no new run. A fresh trainer that only evaluates writes one.
-    is_afterthought = (steps < first_steps).any(0) & (rows > _last_of_each(groups, is_further)[groups])
+    is_afterthought = (steps < first_steps).any(0) & (rows > last_rows(groups, is_further)[groups])
     return np.asarray(~is_further & (rows > first_further[groups]) & ~is_afterthought)

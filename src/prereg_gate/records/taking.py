@@ -14,7 +14,7 @@ from ..protocol.factors import Finder, Grid
 from ..protocol.sources import Take
 from ..stats.ties import Floats, Indices, Truths
 from .cells import CellError, key_of, plain, to_indices, to_value
-from .column import ABSENT, are_absent, are_empty, groups_of, numbered_by, picked, repeated, replaced
+from .column import ABSENT, are_absent, are_empty, groups_of, last_rows, numbered_by, picked, repeated, replaced
 from .logs import BROKE_OFF, STARTED_AGAIN, Logs
 from .sheet import Sheet
 
@@ -121,8 +121,7 @@ def _with_metrics_logged_apart(
         # Stops a run that diverged from being judged on an earlier row: a metric that such rows have is not apart.
         shares_a_row = np.bincount(groups, is_written & is_same_kind)[groups] > 0
         is_apart = (times_written > 0) & ~shares_a_row
-        last_written = np.zeros(len(taken_rows), dtype=np.intp)
-        np.maximum.at(last_written, groups[is_written], np.flatnonzero(is_written))
+        last_written = last_rows(groups, among=is_written)
         cells = replaced(cells, is_apart, picked(cells, last_written[groups]))
         # Stops a choice from being made for the user: nothing says which of several values goes with the best row.
         is_ambiguous = is_apart & (times_written > 1)
