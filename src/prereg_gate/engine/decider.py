@@ -41,12 +41,13 @@ class Decider(NamedTuple):
         return margin + 0.0 if math.isfinite(margin) else None  # adding 0 turns -0.0 into 0.0
 
 
+@np.errstate(all="ignore")
 def margins_of(relation: Relation, subject: Value, limit: Value) -> Floats:
     """Returns how far the subject is on the good side. For `==` and `!=`, that is 0 if it holds and -1 if not."""
-    with np.errstate(all="ignore"):
-        if not relation.is_order:
-            return np.asarray(compare(relation, subject, limit).data - 1)
-        return np.asarray(difference(subject, limit) * (1 if relation.above else -1))
+    if not relation.is_order:
+        return np.asarray(compare(relation, subject, limit).data - 1)
+    excess = difference(subject, limit)
+    return np.asarray(excess if relation.above else -excess)
 
 
 def find_decider(member: Member, node: Node, negated: bool = False, best: bool = False) -> Decider:

@@ -106,7 +106,7 @@ class Children:
 
 def _start(words: list[str], folder: Path, environment: Mapping[str, str], log: Path) -> subprocess.Popen[bytes]:
     """Starts a command in a group of its own, so that it can be signalled with all its children."""
-    with log.open("wb") as output:
+    with log.open("wb", buffering=0) as output:
         try:
             return subprocess.Popen(
                 words,

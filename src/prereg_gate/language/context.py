@@ -110,16 +110,19 @@ class EvalContext:
     def value(self, node: Node) -> Value:
         """Evaluates a node, once."""
         if node not in self.computed:
-            with np.errstate(all="ignore"):  # what has no answer comes out as NaN, which is unknown
-                value = node.operation.compute(node, self)
-                if node.shortens:
-                    value = value._replace(data=shortened(value.data))
-            # Only what belongs to a unit can be passed over. A summary of nothing, or a pick of an excluded unit, is
-            # unknown, or else `every` could pass on an arm or a family of which no record is left.
-            if value.present is not None and node.place_of(self.unit) is None:
-                value = value.absent_as_unknown()
-            self.computed[node] = value
+            self.computed[node] = self._compute(node)
         return self.computed[node]
+
+    @np.errstate(all="ignore")  # what has no answer comes out as NaN, which is unknown
+    def _compute(self, node: Node) -> Value:
+        value = node.operation.compute(node, self)
+        if node.shortens:
+            value = value._replace(data=shortened(value.data))
+        # Only what belongs to a unit can be passed over. A summary of nothing, or a pick of an excluded unit, is
+        # unknown, or else `every` could pass on an arm or a family of which no record is left.
+        if value.present is not None and node.place_of(self.unit) is None:
+            return value.absent_as_unknown()
+        return value
 
     def lined_up(self, node: Node, names: Sequence[str]) -> Value:
         """Evaluates a node, and arranges it along the named axes."""

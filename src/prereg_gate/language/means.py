@@ -51,10 +51,11 @@ def moments(
     """
     sample = Sample(context, [arm], node.names)
     mean, scale, sd = sample.apply(_mean_and_sd)
-    if exempt.any():
+    few = sample.size < MANY_UNITS
+    if exempt is not _NOWHERE:
         sd = np.where(exempt, np.nan, sd)
-    few = (sample.size < MANY_UNITS) & ~exempt
-    if not few.any():
+        few = few & ~exempt
+    if not np.count_nonzero(few):
         return Moments(mean, scale, sd, sample.size)
     context.flag(TOO_FEW_UNITS, node, few & (sample.size < 2))
     reading = None if context.in_bootstrap else binary.rescaled_reading(arm)

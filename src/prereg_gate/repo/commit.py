@@ -160,9 +160,10 @@ def _data_block(content: bytes) -> list[bytes]:
 
 
 def _make_pin(git: Git, pin: str, stream: bytes) -> None:
-    settings: tuple[str, ...] = ()
+    # Git's default level takes several times as long, and a commit of few files is unpacked again at once.
+    settings: tuple[str, ...] = ("-c", "pack.compression=1")
     if len(stream) > _LARGE_COMMIT:
-        # It stays an uncompressed pack until git next tidies up, which is several times faster.
+        # An uncompressed pack is several times faster still. It stays so until `git repack -a -d -F`.
         settings = ("-c", "fastimport.unpackLimit=0", "-c", "pack.compression=0", "-c", "core.bigFileThreshold=1m")
     try:
         git(*settings, "fast-import", "--quiet", "--depth=0", feed=stream)

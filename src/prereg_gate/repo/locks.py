@@ -36,7 +36,7 @@ def _with_flock(path: Path, patience: float) -> Iterator[bool]:
 
     deadline = time.monotonic() + patience
     path.parent.mkdir(parents=True, exist_ok=True)
-    with open(path, "ab") as file:
+    with open(path, "ab", buffering=0) as file:
         while True:
             try:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

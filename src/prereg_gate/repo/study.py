@@ -86,15 +86,17 @@ class Study:
         """Returns the absolute path to which `path` leads through any links, or raises OutsideError."""
         if "\0" in path:
             raise OutsideError(path)
-        target = Path(os.path.realpath(self.root / path))
-        is_inside = target.is_relative_to(self.top)
-        if not is_inside and not self._may_lead_outside(path):
+        target = os.path.realpath(os.path.join(self.root, path))
+        names = Path(target).parts
+        depth = len(self.top.parts)
+        if names[:depth] == self.top.parts:
+            names = names[depth:]
+        elif not self._may_lead_outside(path):
             raise OutsideError(path)
-        names = target.relative_to(self.top).parts if is_inside else target.parts
         # In any case of letters, since some file systems take `.GIT` for `.git`.
-        if any(part.lower() == ".git" for part in names):
+        if ".git" in map(str.lower, names):
             raise OutsideError(path)
-        return str(target)
+        return target
 
     def _may_lead_outside(self, path: str) -> bool:
         """Only a link may lead outside, and never a `..` in the path itself."""
@@ -163,7 +165,7 @@ class Study:
 
         A link that leads outside is listed, so that it is refused when it is read and not passed over in silence.
         """
-        real_base = self.real(base)
+        real_base = self._real_folders[base] = self.real(base)
         if os.path.isfile(real_base):
             yield base
         if not os.path.isdir(real_base) or not depth:

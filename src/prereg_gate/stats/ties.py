@@ -32,7 +32,7 @@ def gap(a: Floats, a_scale: Floats, b: Floats, b_scale: Floats) -> Floats:
     difference = a - b
     distance = np.abs(difference)
     within_rounding = distance <= TOLERANCE * np.maximum(a_scale, b_scale)
-    if not within_rounding.any():
+    if not np.count_nonzero(within_rounding):
         return np.asarray(difference)
     # Huge values that cancel have a huge scale. They must not tie with a threshold that they plainly miss.
     smaller_scale = np.minimum(a_scale, b_scale)
@@ -57,7 +57,7 @@ def shortened(x: Floats) -> Floats:
     unless it is what a decimal of very few digits rounds to.
     """
     is_single = x.astype(np.float32) == x
-    if not is_single.any():
+    if not np.count_nonzero(is_single):
         return x
     is_single &= x != np.floor(x)
     singles = arrays.distinct(x[is_single])  # which are mostly few, such as the halves among times with one decimal
