@@ -14,17 +14,9 @@ __version__ = "0.2.0"
 
 def __getattr__(name: str) -> object:
     """Imports on first use, so that `gate --help` does not wait for numpy."""
-    import gc
     from importlib import import_module
 
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     module = {"GateError": ".errors", "Study": ".study_view"}.get(name, ".api")
-    # What an import makes is no garbage, and searching it for some takes a tenth of a short script's time.
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        return getattr(import_module(module, __name__), name)
-    finally:
-        if was_collecting:
-            gc.enable()
+    return getattr(import_module(module, __name__), name)

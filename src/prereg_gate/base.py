@@ -1,4 +1,7 @@
-"""The base of every file model."""
+"""The base of every file model.
+
+Modules of many models do without `from __future__ import annotations`, since pydantic would compile each annotation.
+"""
 
 from pydantic import BaseModel, ConfigDict
 

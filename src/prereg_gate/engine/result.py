@@ -1,7 +1,5 @@
 """What an evaluation comes to. A gate file is this, with what the study adds."""
 
-from __future__ import annotations
-
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -127,11 +125,11 @@ class RowCounts(Model):
     left_out: dict[str, int] = Field({}, description="By reason, worded to follow the number of rows.")
 
     @classmethod
-    def all_judged(cls, count: int) -> RowCounts:
+    def all_judged(cls, count: int) -> "RowCounts":
         """Counts rows of which none was left out."""
         return cls(read=count, judged=count, left_out={})
 
-    def leaving_out(self, reason: str, count: int) -> RowCounts:
+    def leaving_out(self, reason: str, count: int) -> "RowCounts":
         """Returns the counts with so many of the judged rows left out instead."""
         left_out = {**self.left_out, reason: self.left_out.get(reason, 0) + count}
         return RowCounts(read=self.read, judged=self.judged - count, left_out=left_out)

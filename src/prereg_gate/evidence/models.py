@@ -1,7 +1,5 @@
 """The files under gates/, field by field. Commit ids and times in them are hints; only hashes are relied on."""
 
-from __future__ import annotations
-
 from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field

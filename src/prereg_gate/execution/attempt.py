@@ -44,6 +44,10 @@ class Maker:
         """Of the Slurm job that this process is."""
         self._custody = custody
         self._commit = commit
+        root = self.git.study.root
+        self._closers = [root / evidence.gate_path, root / kinds.WITHDRAWAL.path(self.stage.ref.protocol)]
+        any_attempt = kinds.attempt_path(self.stage.ref, 0, "")
+        self._attempt_folders = [self.spool.path(any_attempt).parent, (root / any_attempt).parent]
 
     def prepare(self) -> None:
         """Makes sure that a run can start, before any attempt is spent."""
@@ -70,9 +74,8 @@ class Maker:
 
     def failures(self, run: int) -> int:
         """How often a run has failed. It is counted afresh, because other processes try runs and collect them too."""
-        any_attempt = kinds.attempt_path(self.stage.ref, run, "")
         outcomes = {}
-        for folder in (self.spool.path(any_attempt).parent, (self.git.study.root / any_attempt).parent):
+        for folder in self._attempt_folders:
             for name in names_in(folder):
                 if kinds.run_number(name) == run:
                     with suppress(FileNotFoundError):
@@ -81,8 +84,7 @@ class Maker:
 
     def is_due(self, run: int) -> bool:
         """Whether this process may start a run now."""
-        closers = (self.evidence.gate_path, kinds.WITHDRAWAL.path(self.stage.ref.protocol))
-        if any((self.git.study.root / path).exists() for path in closers):
+        if any(path.exists() for path in self._closers):
             return False
         if self.spool.tickets.of(run) != self.ticket:
             return False

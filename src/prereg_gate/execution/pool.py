@@ -6,9 +6,8 @@ import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..environment import cores
 from ..errors import listed
@@ -18,8 +17,7 @@ from .process import RunError, last_lines
 _WAKING = 0.1  # seconds; on Windows, Ctrl-C does not end a wait, and is seen only between two
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(NamedTuple):
     """A run that left no usable record: its number in the plan, the reason, and its log."""
 
     run: int

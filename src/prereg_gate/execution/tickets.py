@@ -13,6 +13,7 @@ from collections.abc import Container, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from . import slurm
 
@@ -82,8 +83,7 @@ class Ticket:
             self.folder.rmdir()
 
 
-@dataclass
-class Survey:
+class Survey(NamedTuple):
     """The tickets of a stage, sorted by what Slurm says of their jobs."""
 
     live: list[Ticket]

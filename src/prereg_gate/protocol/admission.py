@@ -62,14 +62,14 @@ def _units_are_fresh(protocol: Protocol) -> Iterator[Fault]:
 
 def _stale_units(stage: Stage, seen: SeenUnits, levels_stand: str, seeds_owner: str) -> Fault | None:
     """Asks about levels and seeds one after the other, since they are mended under different keys."""
-    levels = shared_units(stage, replace(seen, seeds=()))
+    levels = shared_units(stage, seen._replace(seeds=()))
     if levels:
         return Fault(
             f"stages.{stage.name}.factors.{stage.design.unit.name}",
             f"The stage claims untouched units, but {levels} {levels_stand}.",
             "Use fresh levels, or give up the claim with `untouched = false`.",
         )
-    seeds = shared_units(stage, replace(seen, levels={}))
+    seeds = shared_units(stage, seen._replace(levels={}))
     if seeds:
         message = f"{seeds.capitalize()} is also that of {seeds_owner}."
         return Fault(f"stages.{stage.name}.seeds", message, "Space the formulas apart.")

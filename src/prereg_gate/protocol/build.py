@@ -225,7 +225,7 @@ def _origin(
         return Reused(reused)
     if not command:
         return Imported(sources, spec.retrospective)
-    return replace(_runs(protocol, spec, command), output=spec.output or protocol.output)
+    return _runs(protocol, spec, command)._replace(output=spec.output or protocol.output)
 
 
 def _runs(protocol: ProtocolSpec, spec: StageSpec, command: Sequence[str]) -> Runs:

@@ -6,7 +6,7 @@ Admission, the ledger of touched levels and rehearsals all ask `shared_units`, s
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..errors import listed
 from ..language.nodes import Level
@@ -15,8 +15,7 @@ from .ids import hashed, is_hashed
 from .stage import Stage
 
 
-@dataclass(frozen=True)
-class SeenUnits:
+class SeenUnits(NamedTuple):
     """Levels and seeds for which somebody may have seen results."""
 
     unit: str

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from .sources import Source
 
@@ -12,8 +11,7 @@ if TYPE_CHECKING:
     from .stage import Stage
 
 
-@dataclass(frozen=True)
-class Runs:
+class Runs(NamedTuple):
     """`gate` makes the records, by starting one process for each."""
 
     command: Sequence[str]
@@ -27,8 +25,7 @@ class Runs:
     """The file that the command writes by itself, in place of GATE_OUTPUT."""
 
 
-@dataclass(frozen=True)
-class Imported:
+class Imported(NamedTuple):
     """The user's own pipeline makes the records, and `gate` reads its files."""
 
     sources: tuple[Source, ...]
@@ -36,8 +33,7 @@ class Imported:
     """Whether the records may predate the freeze."""
 
 
-@dataclass(frozen=True)
-class Reused:
+class Reused(NamedTuple):
     """The records are those of an earlier stage, judged again by new rules."""
 
     stage: Stage

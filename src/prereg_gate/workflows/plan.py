@@ -9,16 +9,16 @@ from ..evidence import kinds
 from ..language.nodes import Level
 from ..protocol.factors import Grid
 from ..protocol.stage import Stage
-from .workspace import Workspace
+from .protocols import Protocols
 
 
-def plan(workspace: Workspace, text: str) -> tuple[Stage, list[dict[str, Any]]]:
+def plan(protocols: Protocols, text: str) -> tuple[Stage, list[dict[str, Any]]]:
     """A stage, and each of its runs with its factors, its seeds and the path of its record.
 
     There are no runs while levels are still to be drawn. A factor whose levels the records give is left out.
     """
-    ref = workspace.ref(text)
-    stage = workspace.protocol(ref.protocol).stage(ref.stage)
+    ref = protocols.ref(text)
+    stage = protocols.protocol(ref.protocol).stage(ref.stage)
     runs: list[dict[str, Any]] = []
     if stage.design.undrawn:
         return stage, runs

@@ -1,57 +1,34 @@
-"""A study on disk, joined to the verifier. Every command starts here."""
+"""A study on disk, joined to the verifier. Every command that reads or records evidence starts here."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
-from pathlib import Path
 
 from ..base import Model
-from ..errors import InvalidError, NotNowError, ProtocolError, UnknownNameError
-from ..evidence import kinds
-from ..evidence.custody import Custody
-from ..evidence.store import EvidenceStore, LockedProtocol
+from ..errors import NotNowError
 from ..execution.spool import collect
-from ..protocol.load import RehearsalLevels
-from ..protocol.stage import Protocol, Ref, path_of
 from ..repo import commit
-from ..repo.bound import observe
-from ..repo.catalogue import Entry, catalogue, protocol_named, stage_named
-from ..repo.drafts import Drafts
 from ..repo.facts import EVIDENCE_ONLY, Reach, gather, gather_without_git
-from ..repo.git import Git, GitError, NoGitError
+from ..repo.git import Git
 from ..repo.history import read_history
 from ..repo.partial import is_of_a_study, require_checked_out, require_whole_history
-from ..repo.trees import WorkTree
 from ..verifier.refusals import refuse_added_violations, refuse_violations
 from ..verifier.rules import bound_files
 from ..verifier.state import State
 from ..verifier.verify import verify
+from .protocols import Protocols
 
 
-class Workspace:
+class Workspace(Protocols):
     """Reads a study's state, and records new evidence in it."""
-
-    def __init__(self, start: Path) -> None:
-        try:
-            self.study = WorkTree(WorkTree.find(start).root)
-        except InvalidError:
-            with suppress(NoGitError, GitError):
-                if start.is_dir():
-                    require_checked_out(Git(WorkTree(start)), is_of_a_study)
-            raise
 
     @cached_property
     def git(self) -> Git:
         """The study's repository."""
         with self._edits_first():
             return Git(self.study)
-
-    @cached_property
-    def entries(self) -> dict[str, Entry]:
-        """The study's protocols, frozen or not."""
-        return catalogue(self.study)
 
     # Reading
 
@@ -112,62 +89,3 @@ class Workspace:
     def record(self, proposed: State, message: str) -> None:
         """Commits the evidence that was proposed."""
         commit.record(self.git, proposed.evidence.proposed_files, message)
-
-    # Names
-
-    def ref(self, text: str) -> Ref:
-        """The stage that a user means."""
-        with self._violations_first():
-            return stage_named(self.entries, text)
-
-    def protocol_id(self, name: str | None, fits: Callable[[Entry], bool] = lambda _: True) -> str:
-        """The protocol that a user means. With no name, the only one that `fits`."""
-        with self._violations_first():
-            return protocol_named(self.entries, name, [other for other, entry in self.entries.items() if fits(entry)])
-
-    @contextmanager
-    def _violations_first(self) -> Iterator[None]:
-        """A name may be unknown only because its files were removed."""
-        try:
-            yield
-        except UnknownNameError as error:
-            try:
-                violations = self.settled_state().violations
-            except NotNowError:
-                raise error from None
-            refuse_violations(violations)
-            raise
-
-    # Protocols, without git
-
-    @cached_property
-    def locks(self) -> EvidenceStore:
-        """The work tree's locks, and the statements that draw their levels."""
-        files = self.study.evidence(depth=2)
-        wanted = (kinds.LOCK, kinds.STATEMENT)
-        return EvidenceStore({path: data for path, data in files.items() if kinds.place_of(path).kind in wanted})
-
-    def protocol(self, name: str, at: RehearsalLevels | None = None) -> Protocol:
-        """A draft, or a frozen protocol whose file is as it was. `at` puts other levels in place of a stage's own."""
-        locked = self._locked_and_unedited(name)
-        if locked and not at:
-            return locked.protocol
-        drafts = Drafts(self.study.read, self.locks.protocol)
-        revision = locked.protocol.revision if locked else None
-        protocol = drafts.load(name, self.study.read(path_of(name)) or b"", at, revision=revision)
-        if protocol.absent:
-            raise ProtocolError(protocol.path, protocol.absent)
-        return protocol
-
-    def _locked_and_unedited(self, name: str) -> LockedProtocol | None:
-        if kinds.LOCK.path(name) not in self.locks.files:
-            return None
-        try:
-            locked = self.locks.open_lock(name)
-        except InvalidError:
-            refuse_violations(verify(gather_without_git(self.study)).violations_under(name))
-            raise
-        bound = observe(self.study, locked, everything=False)
-        edits = bound_files.accusations(locked, bound, [], Custody({}))
-        refuse_violations([edit.as_violation() for edit in edits if locked.protocol.path in edit.files])
-        return locked

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import chain
 
-from ..group import Reply, command, workspace
+from ..group import Reply, command, start_folder
 from ..options import stage_argument
 
 
@@ -15,8 +15,9 @@ def plan_command(stage: str) -> Reply:
     from ...report.planning import design_in_words, run_list
     from ...report.witness import still_to_draw
     from ...workflows.plan import plan
+    from ...workflows.protocols import Protocols
 
-    planned_stage, runs = plan(workspace(), stage)
+    planned_stage, runs = plan(Protocols(start_folder()), stage)
     design = planned_stage.design
     to_draw = {draw.factor: draw.size for draw in design.draws if draw.factor in design.undrawn}
     data = {**planned_stage.ref._asdict(), "runs": runs, "to_draw": to_draw}

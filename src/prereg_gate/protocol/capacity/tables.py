@@ -1,7 +1,5 @@
 """A compiled capacity table, the values that a gate holds of it, and what those disclose."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from itertools import product
 from typing import Annotated, Any, NamedTuple
