@@ -45,6 +45,7 @@ class Maker:
         self._custody = custody
         self._commit = commit
         root = self.git.study.root
+        self._work_tree = WorkTree(root)
         self._closers = [root / evidence.gate_path, root / kinds.WITHDRAWAL.path(self.stage.ref.protocol)]
         any_attempt = kinds.attempt_path(self.stage.ref, 0, "")
         self._attempt_folders = [self.spool.path(any_attempt).parent, (root / any_attempt).parent]
@@ -133,7 +134,7 @@ class Maker:
 
     def _require_bound_files(self, start: Attempt) -> None:
         """Stops: editing a bound file once `gate` has looked. Runs read bound data in the work tree itself."""
-        bound = observe(WorkTree(self.git.study.root), self.evidence.locked, everything=True)
+        bound = observe(self._work_tree.afresh(), self.evidence.locked, everything=True)
         if not bound.intact:
             self._refuse_edit(start, bound._replace(missing=[*bound.missing, *bound.absent]))
 

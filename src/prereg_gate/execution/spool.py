@@ -33,7 +33,7 @@ class Spool:
 
     def path(self, evidence: str) -> Path:
         """Where a file of evidence waits."""
-        return self.folder.joinpath(*evidence.split("/")[-2:])
+        return self.folder / "/".join(evidence.split("/")[-2:])
 
     def put(self, evidence: str, data: bytes, durable: bool = False) -> None:
         """Leaves a file of evidence here."""

@@ -91,7 +91,7 @@ def run_git(
     """
     if _subcommand(words) in _WRITING:
         variables = _named_hooks_off(folder) | (variables or {})
-    command = [_program(), *_SETTINGS, *words]
+    command = [_program(tuple(os.get_exec_path())), *_SETTINGS, *words]
     environment = _inherited_variables() | _VARIABLES | (variables or {})
     pipe = subprocess.PIPE
     # `subprocess.run` would kill git on Ctrl-C, and git would then leave its lock files behind.
@@ -102,10 +102,11 @@ def run_git(
     return output
 
 
-def _program() -> str:
+@cache
+def _program(search_path: tuple[str, ...]) -> str:
     """Finds git. Stops: a stranger's study bringing its own `git` along, which Windows would look for first."""
     name = "git.exe" if sys.platform == "win32" else "git"
-    for folder in filter(os.path.isabs, os.get_exec_path()):
+    for folder in filter(os.path.isabs, search_path):
         program = shutil.which(os.path.join(folder, name))
         if program:
             return program

@@ -136,7 +136,7 @@ class Snapshot:
 
     def _is_real_folder(self, folder: str) -> bool:
         """Whether a folder is there, and no link has taken its place or that of one above it."""
-        place = os.path.normpath(self.root / folder)
+        place = os.path.normpath(f"{self.root}/{folder}")
         return os.path.isdir(place) and os.path.realpath(place) == place
 
     def _inspect(self, path: str, changes: Changes) -> None:
@@ -236,7 +236,8 @@ class Snapshot:
         folders = code.folders | folders_above(links) | set(empty_folders)
         for folder in sorted(self._folders - folders, reverse=True):
             (self.root / folder).rmdir()
-        self.root.mkdir(parents=True, exist_ok=True)
+        if not os.path.isdir(self.root):
+            self.root.mkdir(parents=True)
         for folder in sorted(folders - self._folders):
             (self.root / folder).mkdir(exist_ok=True)
         if folders != self._folders:

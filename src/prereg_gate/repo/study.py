@@ -6,12 +6,12 @@ an audit show the auditor's own files, or overwrite them. Paths start at the stu
 
 from __future__ import annotations
 
+import copy
 import os
 import stat
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, Self
 
 from ..errors import InvalidError
 from ..evidence.formats import lf
@@ -52,6 +52,9 @@ class Study:
 
     def __init__(self, root: Path, follows_links: bool = False) -> None:
         self.root = root.resolve()
+        repositories = (folder for folder in (self.root, *self.root.parents) if os.path.exists(folder / ".git"))
+        self.top = next(repositories, self.root)
+        """The root of the repository, or the study's own folder if it is in none."""
         self._follows_links = follows_links
         self._real_folders: dict[str, str] = {}  # resolving a folder costs more than reading a small file in it
 
@@ -74,13 +77,11 @@ class Study:
         """
         return Study(self.root, follows_links=True)
 
-    @cached_property
-    def top(self) -> Path:
-        """The root of the repository, or the study's own folder if it is in none."""
-        for folder in (self.root, *self.root.parents):
-            if (folder / ".git").exists():
-                return folder
-        return self.root
+    def afresh(self) -> Self:
+        """Returns a view that has not yet noted where any folder leads, and so sees links that were made since."""
+        view = copy.copy(self)
+        view._real_folders = {}
+        return view
 
     def real(self, path: str) -> str:
         """Returns the absolute path to which `path` leads through any links, or raises OutsideError."""
