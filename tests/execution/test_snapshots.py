@@ -278,3 +278,19 @@ def test_with_a_demand_a_rerun_draws_from_the_passes_that_it_rests_on(passed):
     passed.judge("confirm")
     verified = passed.gate("audit", "--rerun", "all", "--require", "pilot")["verified"]
     assert [line.partition(",")[0] for line in verified if "run again" in line] == ["2 records of a/pilot"]
+
+
+@pytest.mark.parametrize("unrelated", [0, snapshot._WATCH_FROM])
+@pytest.mark.parametrize("path", ["code/train.py", "lib/model.py"])
+def test_an_edit_through_a_hard_link_counts_as_any_other(lab, tmp_path, unrelated, path):
+    files = {"lib/model.py": "", **{f"many/{n}": "" for n in range(unrelated)}}
+    lab.freeze(THREE_RUNS, files=files)
+    meddle = f"""
+assert 'tuned' not in open('{path}').read()
+os.link('{path}', '{tmp_path}/%d' % seed)
+with open('{tmp_path}/%d' % seed, 'a') as file:
+    file.write('# tuned')
+"""
+    is_bound = path.startswith("code/")
+    lab.gate("run", "pilot", "-j1", status=3 if is_bound else 0, HOOK=meddle)
+    assert len(records(lab)) == (0 if is_bound else 3)

@@ -127,9 +127,12 @@ class Snapshot:
     def changes(self) -> Changes:
         """Finds what has changed since the last look. What it names no longer counts as in place."""
         changes = Changes(set(), set())
-        for path in self._watch.touched():
+        touched = self._watch.touched()
+        parents = {path.rpartition("/")[0] for path in touched if path}
+        real_parents = set(filter(self._is_real_folder, parents))
+        for path in touched:
             parent = path.rpartition("/")[0]
-            if not path or (parent in self._folders and self._is_real_folder(parent)):
+            if not path or (parent in self._folders and parent in real_parents):
                 self._inspect(path, changes)
         self._forget(changes.altered)
         return changes
