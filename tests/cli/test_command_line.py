@@ -8,6 +8,7 @@ import sys
 import jsonschema
 import pytest
 from builder import ENVIRONMENT, GATE, IMPORTED, PROJECT, RUN, TABLE, Lab
+from relay import shell_environment
 
 from prereg_gate.cli.group import COMMANDS, gate
 from prereg_gate.protocol.model import ProtocolSpec, StageSpec
@@ -23,7 +24,6 @@ def blocks(page, *languages):
 
 def follow(page, folder, protocol):
     """Types each command of a page, and expects the output that it shows."""
-    path = f"{GATE.rpartition('/')[0]}:{ENVIRONMENT['PATH']}"
     for language, text in blocks(page, "console", "toml"):
         if language == "toml":
             Lab(folder).put({protocol: text})
@@ -31,7 +31,7 @@ def follow(page, folder, protocol):
             command, *shown = step.splitlines()
             folder = folder / command[3:] if command.startswith("cd ") else folder
             done = subprocess.run(
-                command, shell=True, cwd=folder, env=ENVIRONMENT | {"PATH": path}, capture_output=True, text=True
+                command, shell=True, cwd=folder, env=shell_environment(), capture_output=True, text=True
             )
             expected = int(command.partition("# exit ")[2] or 0)
             assert command.startswith("cd ") or done.returncode == expected, command + done.stdout + done.stderr
@@ -39,6 +39,7 @@ def follow(page, folder, protocol):
     return folder
 
 
+@pytest.mark.sampled
 def test_the_tutorial_and_the_python_example(tmp_path, monkeypatch):
     monkeypatch.chdir(follow("docs/tutorial.md", tmp_path, "protocols/dropout.toml"))
     example = {}

@@ -1,12 +1,25 @@
 """A built wheel does the whole job away from the checkout."""
 
 import compileall
+import json
 import subprocess
 import sys
 import zipfile
 
 import pytest
-from builder import PROJECT, Lab, disclosed
+from builder import PROJECT, WALKS, Lab, disclosed
+
+REPLAY = """\
+import json, os
+if "GATE_INPUT" in os.environ:
+    job = json.load(open(os.environ["GATE_INPUT"]))
+    recorded = json.load(open(os.path.join(os.path.dirname(__file__), "recorded.json")))
+    metrics = recorded.get(json.dumps([job["stage"], job["factors"]], sort_keys=True))
+    if metrics:
+        with open(os.environ["GATE_OUTPUT"], "w") as output:
+            json.dump(metrics, output)
+        os._exit(0)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -22,8 +35,20 @@ def wheel(tmp_path_factory):
     return variables
 
 
+def replaying_most_runs(folder, wheel):
+    """Variables under which only the first run of each stage is simulated. The others give their recorded metrics."""
+    recorded = {}
+    for path in PROJECT.glob("gates/*/*/records/*.json"):
+        record = json.loads(path.read_text())
+        if not path.name.startswith("0000"):
+            recorded[json.dumps([record["provenance"]["stage"], record["factors"]], sort_keys=True)] = record["metrics"]
+    Lab(folder).put({"sitecustomize.py": REPLAY, "recorded.json": json.dumps(recorded)})
+    return {"PYTHONPATH": f"{folder}:{wheel['PYTHONPATH']}"}
+
+
+@pytest.mark.sampled
 def test_the_demo(wheel, tmp_path):
-    demo = Lab(tmp_path).gate("demo", **wheel)
+    demo = Lab(tmp_path).gate("demo", **(wheel if WALKS else replaying_most_runs(tmp_path / "site", wheel)))
     refusals = [(each["exit"], each["code"]) for each in demo["refusals"]]
     assert refusals == [(3, "protocol-changed"), (4, "earlier-stage"), (3, "evidence-removed")]
     study = Lab(tmp_path / "gate-demo")

@@ -5,7 +5,10 @@ import shlex
 import subprocess
 
 import pytest
-from builder import ENVIRONMENT, GATE, IMPORTED, Lab
+from builder import IMPORTED, Lab
+from relay import shell_environment
+
+pytestmark = pytest.mark.sampled
 
 VERDICT, PROTOCOL = "gates/a/pilot.json", "protocols/a.toml"
 
@@ -13,12 +16,12 @@ VERDICT, PROTOCOL = "gates/a/pilot.json", "protocols/a.toml"
 def commit(lab, *words):
     """Why the hook refused the commit, or nothing."""
     hook = ["-c", f"core.hooksPath={lab.git('rev-parse', '--absolute-git-dir')}/own-hooks"]
-    script = Lab(hook[1].partition("=")[2]).put({"pre-commit": f"#!/bin/sh\nexec {shlex.quote(GATE)} hook\n"})
+    script = Lab(hook[1].partition("=")[2]).put({"pre-commit": "#!/bin/sh\nexec gate hook\n"})
     (script / "pre-commit").chmod(0o755)
     done = subprocess.run(
         ["git", *hook, "commit", "--message=Work", *words],
         cwd=lab.path,
-        env=ENVIRONMENT,
+        env=shell_environment(),
         capture_output=True,
         text=True,
     )

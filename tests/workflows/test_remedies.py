@@ -8,10 +8,10 @@ import json
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
-from builder import ENVIRONMENT, GATE, IMPORTED, PROJECT, RUN, TABLE, Lab
+from builder import IMPORTED, PROJECT, RUN, TABLE, Lab
+from relay import shell_environment
 
 COMMAND = re.compile(r"`((?:git|gate) [^`]+)`")
 CASES = {}
@@ -146,10 +146,11 @@ def commands_in(remedy):
     return COMMAND.findall(re.split(r"\. (?:Or|To) ", remedy)[0])
 
 
+@pytest.mark.sampled
 @pytest.mark.parametrize("case", CASES)
 def test_a_remedy_leads_on(lab, case):
     lab, words = case(lab)
-    shell = ENVIRONMENT | {"PATH": f"{Path(GATE).parent}:{ENVIRONMENT['PATH']}", "GIT_EDITOR": "sed -i 1iMended"}
+    shell = shell_environment(GIT_EDITOR="sed -i 1iMended")
     typed = []
     while remedy := remedy_of(lab, words):
         commands = commands_in(remedy)

@@ -1,7 +1,6 @@
 """`gate witness`, `gate replicate` and archives, with real git and the keys of `ssh-keygen`."""
 
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -9,7 +8,8 @@ from pathlib import Path
 
 import pytest
 import yaml
-from builder import ENVIRONMENT, GATE, PROJECT, RUN, Lab, disclosed
+from builder import PROJECT, RUN, Lab, disclosed
+from relay import shell_environment
 
 pytestmark = pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="needs ssh-keygen")
 ONE_STAGE = RUN.partition("[stages.confirm]")[0].replace('"1..2"', "{ draw = 2 }")
@@ -63,6 +63,7 @@ def test_a_rerun_is_stated_and_a_forgery_is_not_signed(passed, key):
     assert passed.gate("witness", "--key", key)["statement"] is None
 
 
+@pytest.mark.sampled
 def test_the_recipe_for_ci(lab, key, tmp_path):
     workflow = yaml.safe_load(re.search(r"```yaml\n(.*?)```", (PROJECT / "docs/witness.md").read_text(), re.DOTALL)[1])
     scripts = {step["id"]: step["run"] for job in workflow["jobs"].values() for step in job["steps"] if "id" in step}
@@ -77,10 +78,9 @@ def test_the_recipe_for_ci(lab, key, tmp_path):
     def job(name, **variables):
         """Runs one job's script in a new folder, as a fresh machine would."""
         shutil.rmtree(tmp_path / "study", ignore_errors=True)
-        path = f"{Path(GATE).parent}{os.pathsep}{ENVIRONMENT['PATH']}"
-        variables |= {"PATH": path, "STUDY": remote, "GITHUB_OUTPUT": str(output)}
+        shell = shell_environment(STUDY=remote, GITHUB_OUTPUT=str(output), **variables)
         words = ["bash", "-e", "-c", scripts[name]]
-        return subprocess.run(words, cwd=tmp_path, env=ENVIRONMENT | variables, capture_output=True).returncode
+        return subprocess.run(words, cwd=tmp_path, env=shell, capture_output=True).returncode
 
     def push():
         lab.git("push", "--quiet", "--force", remote, "main")
