@@ -34,19 +34,20 @@ ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.sta
     "GIT_COMMITTER_NAME": "tests",
     "GIT_COMMITTER_EMAIL": "tests@example.org",
 }
-# Tests that are marked `sampled` try a share of their cases, unless this says how many random walks to take.
+# Tests that are marked `sampled` take a short cut, unless this says how many random walks to take.
 WALKS = int(os.environ.get("GATE_WALKS", 0))
 # With one of these variables a command may die, or leave something behind in its process.
 NEEDING_A_FORK = {"FAULT", "HEEDLESS", "HOOK", "_GATE_COMPLETE"}
 
 # The environment steers it: ACCURACY sets the result, and HOOK is Python that runs first, with `seed` in scope.
 RUNNER = """\
-import json, os, pathlib, time
-job = json.loads(pathlib.Path(os.environ["GATE_INPUT"]).read_text())
+import json, os, time
+job = json.load(open(os.environ["GATE_INPUT"]))
 seed = job["factors"]["seed"]
 metrics = {"acc": float(os.environ.get("ACCURACY", 0.9)) + seed / 1000, "job": job}
-exec(os.environ.get("HOOK", ""))
-pathlib.Path(os.environ["GATE_OUTPUT"]).write_text(json.dumps(metrics))
+exec("import pathlib\\n" + os.environ["HOOK"] if "HOOK" in os.environ else "")
+with open(os.environ["GATE_OUTPUT"], "w") as output:
+    output.write(json.dumps(metrics))
 """
 
 RUN = """\

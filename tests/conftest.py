@@ -1,9 +1,10 @@
-"""The fixtures that all folders share, and three steps that make the suite faster."""
+"""The fixtures that all folders share, and some steps that make the suite faster."""
 
 import compileall
 import gc
 import os
 import shutil
+import sys
 import tempfile
 
 import pytest
@@ -14,6 +15,7 @@ MEMORY_DISK = "/dev/shm"
 
 def pytest_configure(config):
     gc.set_threshold(500_000)
+    sys.dont_write_bytecode = False  # or each worker would rewrite every test's assertions again
     if not hasattr(config, "workerinput"):  # once, and not in each of xdist's workers
         # Where Python is told to write no bytecode, each fresh `gate` would compile every edited module again.
         compileall.compile_dir(PROJECT / "src", quiet=2)

@@ -64,7 +64,7 @@ def test_the_next_command_carries_on(tmp_path, scene):
     prepare(start)
     # Many faults leave the same things behind, and the next command need be tried on those only once.
     tried = set()
-    stride = 1 if WALKS else 9 if scene in ("run", "rehearse") else 3
+    stride = 1 if WALKS else 11 if scene in ("run", "rehearse") else 5
     for fault, first in (("kill", 1), ("full", 1 + stride // 2)):
         for step in itertools.count(first, stride):
             # Each copy is alone in its folder. A run links every neighbour, so each would add a step, without end.

@@ -29,7 +29,7 @@ def test_a_rerun_finds_a_forgery_that_every_hash_agrees_with(frozen):
 
 
 def test_a_rerun_uses_the_frozen_code_after_a_squash_and_a_rewrite(lab, tmp_path):
-    runner = RUNNER.replace("exec(", "metrics['acc'] = float(pathlib.Path('lib/value').read_text())\nexec(")
+    runner = RUNNER.replace("exec(", "metrics['acc'] = float(open('lib/value').read())\nexec(")
     lab.draft(files={"code/train.py": runner, "lib/value": "0.8"}).gate("freeze")
     lab.judge("pilot")
     lab.gate("withdraw", "--reason", "Done.")
@@ -274,7 +274,7 @@ def test_a_root_that_is_no_certificate_is_found_before_the_freeze(lab, authority
 
 
 def test_a_rerun_never_uses_code_that_came_after_the_freeze(lab, tmp_path):
-    runner = RUNNER.replace("exec(", "metrics['acc'] = float(pathlib.Path('value').read_text())\nexec(")
+    runner = RUNNER.replace("exec(", "metrics['acc'] = float(open('value').read())\nexec(")
     lab.freeze(files={"code/train.py": runner, "value": "0.8"}).judge("pilot")
     lab.save({"value": "0.80"}).git("reset", "--quiet", "--soft", "HEAD~6")
     audit = lab.save().clone(tmp_path / "clone").gate("audit", "--rerun", "1", status=4)
