@@ -11,6 +11,7 @@ from builder import ENVIRONMENT, GATE, IMPORTED, PROJECT, RUN, TABLE, Lab
 from relay import shell_environment
 
 from prereg_gate.cli.group import COMMANDS, gate
+from prereg_gate.language.functions import FUNCTIONS
 from prereg_gate.protocol.model import ProtocolSpec, StageSpec
 
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md")), PROJECT / "runners/README.md"]
@@ -52,6 +53,11 @@ def test_the_reference_names_every_key_and_its_example_is_valid(lab):
     assert [key for key in (*ProtocolSpec.model_fields, *StageSpec.model_fields) if f"`{key}`" not in page] == []
     lab.put({"runners/distil/train.py": "", "protocols/a.toml": blocks("docs/protocol.md", "toml")[0][1]})
     assert lab.gate("validate")["warnings"] == []
+
+
+def test_the_language_page_names_every_function():
+    page = (PROJECT / "docs/language.md").read_text()
+    assert [name for name in FUNCTIONS if not re.search(rf"`{name}[`(]", page)] == []
 
 
 def test_every_command_and_option_in_the_docs_exists():

@@ -3,10 +3,11 @@
 import hashlib
 import json
 import os
+import shlex
 import signal
 
 import pytest
-from builder import RUN, disclosed, wait_for
+from builder import RUN, RUNNER, disclosed, wait_for
 from probe import Probe, attempts, is_alive, records
 
 from prereg_gate.errors import InvalidError
@@ -257,3 +258,12 @@ def test_a_ticket_is_issued_once_taken_once_and_not_revoked_once_taken(tmp_path)
     assert tickets.held() == [running]
     running.revoke()
     assert os.listdir(tmp_path) == []
+
+
+def test_a_runner_that_edits_a_bound_file_is_told_so_and_can_be_mended(lab):
+    lab.freeze(files={"code/train.py": RUNNER + "open('code/counts.txt', 'w')\n", "code/counts.txt": "0"})
+    error = lab.gate("run", "pilot", "-j1", status=3)["error"]
+    assert error["message"] == "Run 0 (seed=1) edited bound files in its snapshot: code/counts.txt."
+    lab.gate(*shlex.split(error["remedy"].split("`")[1])[1:])
+    lab.save({"code/train.py": RUNNER}).gate("freeze", "a-2")
+    assert lab.judge("a-2/pilot")["verdict"] == "pass"

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from itertools import count
-from typing import NoReturn
 
+from ..errors import ViolationError, listed
 from ..evidence import kinds
 from ..evidence.custody import Custody
 from ..evidence.formats import decode, encode
-from ..evidence.models import TOOL, Attempt, Provenance, Record
+from ..evidence.models import TOOL, Attempt, Provenance, Record, Violation
 from ..evidence.stages import StageEvidence
 from ..repo.bound import observe
 from ..repo.clock import now
 from ..repo.locks import has_system_locks
 from ..repo.trees import WorkTree
+from ..verifier.amendments import amend_command
 from ..verifier.facts import BoundFiles
 from ..verifier.refusals import refuse_violations
 from ..verifier.rules.bound_files import accusations
@@ -116,7 +118,7 @@ class Maker:
         try:
             outcome = self.launcher.execute(run, log)
         except BoundEditError as error:
-            self._refuse_edit(start, BoundFiles(changed=error.paths))
+            raise self._edit_in_snapshot(start, error.paths) from None
         except RunError as error:
             ending = "interrupted" if error.interrupted else "failed"
             self._note(start.model_copy(update={"outcome": ending, "reason": error.reason}))
@@ -136,13 +138,24 @@ class Maker:
         """Stops: editing a bound file once `gate` has looked. Runs read bound data in the work tree itself."""
         bound = observe(self._work_tree.afresh(), self.evidence.locked, everything=True)
         if not bound.intact:
-            self._refuse_edit(start, bound._replace(missing=[*bound.missing, *bound.absent]))
+            refuse_violations(self._fail_for_edit(start, bound._replace(missing=[*bound.missing, *bound.absent])))
+            raise AssertionError("every change of a bound file is a violation")
 
-    def _refuse_edit(self, start: Attempt, bound: BoundFiles) -> NoReturn:
+    def _edit_in_snapshot(self, start: Attempt, paths: Sequence[str]) -> ViolationError:
+        """The work tree is as it was, so there is nothing to restore or to own up to."""
+        code = self._fail_for_edit(start, BoundFiles(changed=paths))[0].code
+        message = f"{self.launcher.name_of(start.run)} edited bound files in its snapshot: {listed(paths)}."
+        remedy = (
+            "That used an attempt, and your own files are unchanged. To have runs write elsewhere, "
+            f"`{amend_command(self.stage.ref.protocol)}` drafts a successor that keeps the records."
+        )
+        return ViolationError(code, message, remedy)
+
+    def _fail_for_edit(self, start: Attempt, bound: BoundFiles) -> list[Violation]:
+        """Notes that an attempt has failed, and returns what the verifier makes of the changed files."""
         self._note(start.model_copy(update={"outcome": "failed", "reason": "a bound file changed during the run"}))
         breaches = accusations(self.evidence.locked, bound, [self.stage.name], self._custody)
-        refuse_violations([breach.as_violation() for breach in breaches])
-        raise AssertionError("every change of a bound file is a violation")
+        return [breach.as_violation() for breach in breaches]
 
     def _record(self, start: Attempt, outcome: Outcome, seconds: float) -> Record:
         provenance = Provenance(

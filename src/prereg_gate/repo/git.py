@@ -89,10 +89,12 @@ def run_git(
 
     `feed` is its input, and `variables` are added to its environment. An exit code outside `accept` is a GitError.
     """
-    if _subcommand(words) in _WRITING:
-        variables = _named_hooks_off(folder) | (variables or {})
+    variables = variables or {}
+    brings_own_settings = "GIT_CONFIG_COUNT" in variables
+    if _subcommand(words) in _WRITING and not brings_own_settings:
+        variables = _named_hooks_off(folder) | variables
     command = [_program(tuple(os.get_exec_path())), *_SETTINGS, *words]
-    environment = _inherited_variables() | _VARIABLES | (variables or {})
+    environment = _inherited_variables() | _VARIABLES | variables
     pipe = subprocess.PIPE
     # `subprocess.run` would kill git on Ctrl-C, and git would then leave its lock files behind.
     with subprocess.Popen(command, cwd=folder, env=environment, stdin=pipe, stdout=pipe, stderr=pipe) as process:
@@ -191,7 +193,7 @@ class Git:
                 raise  # git will not use the repository, and says why
             remedy = "Run `git init` and commit the study."
             if (study.root / "gates").is_dir():
-                remedy = "Get a clone of the study. On its files alone, `gate audit --no-history` is all that works."
+                remedy = "Get a clone of the study. To audit its files alone, run `gate audit --no-history`."
             raise NoGitError(f"{study.root} is not in a git repository.", remedy) from None
         shallow, top, own_dir, common_dir, prefix = os.fsdecode(output).split("\n")[: len(queries)]
         self.study = study

@@ -14,7 +14,7 @@ from ..repo.facts import with_results_of_draft
 from ..repo.selection import Selection, hashes_of_run_files, select
 from ..report.progress import warn
 from ..verifier.milestones import current_milestone, lowest_start
-from ..verifier.refusals import refuse_added_violations, refuse_obstacles
+from ..verifier.refusals import refuse_added_violations, refuse_obstacles, refuse_violations
 from ..verifier.state import State
 from ..verifier.verify import verify
 from ..verifier.waiting import require_frozen_dependencies
@@ -48,6 +48,7 @@ def _further_faults(workspace: Workspace, protocol: Protocol) -> tuple[Selection
 def refuse_misfit(workspace: Workspace, state: State, protocol: Protocol) -> None:
     """Raises if the draft's lock would add a violation, or if one of its stages could never begin without one."""
     name = protocol.id
+    refuse_violations(state.violations_under(name))
     refuse_obstacles([obstacle for obstacle in state.obstacles if obstacle.protocol == name])
     require_frozen_dependencies(state, protocol)
     _refuse_twin(state, name)
@@ -64,6 +65,8 @@ def refuse_misfit(workspace: Workspace, state: State, protocol: Protocol) -> Non
 
 def _refuse_twin(state: State, name: str) -> None:
     """On some file systems, two such ids would share one folder."""
+    if name in state.evidence.locked:
+        raise InvalidError("same-id", f"`{name}` was frozen before, and its lock was removed.", "Rename the file.")
     for other in state.evidence.locked:
         if other.casefold() == name.casefold():
             raise InvalidError("same-id", f"`{name}` differs from `{other}` only by letter case.", "Rename the file.")

@@ -1,25 +1,31 @@
 """A study's protocols and the names of their stages. It needs no git.
 
-The verifier is imported only where there is evidence to ask it about, so that work on a draft does not wait for it.
+The verifier is asked, and imported, only where a first look finds something amiss. It alone names violations.
 """
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ..errors import InvalidError, NotNowError, ProtocolError, UnknownNameError
+from ..errors import InvalidError, ProtocolError, UnknownNameError
 from ..evidence import kinds
 from ..evidence.store import EvidenceStore, LockedProtocol
 from ..protocol.load import RehearsalLevels
+from ..protocol.parse import decode
 from ..protocol.stage import Protocol, Ref, path_of
 from ..repo.catalogue import Entry, catalogue, protocol_named, stage_named
 from ..repo.drafts import Drafts
 from ..repo.git import Git, GitError, NoGitError
 from ..repo.partial import is_of_a_study, require_checked_out
 from ..repo.trees import WorkTree
+
+if TYPE_CHECKING:
+    from ..verifier.state import State
 
 
 class Protocols:
@@ -54,16 +60,19 @@ class Protocols:
         """A name may be unknown only because its files were removed."""
         try:
             yield
-        except UnknownNameError as error:
-            from ..verifier.refusals import refuse_violations
-            from .workspace import Workspace
-
-            try:
-                violations = Workspace(self.study.root).settled_state().violations
-            except NotNowError:
-                raise error from None
-            refuse_violations(violations)
+        except UnknownNameError:
+            self._verified()
             raise
+
+    def _verified(self, protocol: str | None = None) -> State:
+        """Returns the study's state. Raises if a violation touches this protocol, or with none, any."""
+        from ..verifier.refusals import refuse_violations
+        from .workspace import Workspace
+
+        workspace = self if isinstance(self, Workspace) else Workspace(self.study.root)
+        state = workspace.best_state()
+        refuse_violations(state.violations if protocol is None else state.violations_under(protocol))
+        return state
 
     @cached_property
     def locks(self) -> EvidenceStore:
@@ -73,20 +82,32 @@ class Protocols:
         return EvidenceStore({path: data for path, data in files.items() if kinds.place_of(path).kind in wanted})
 
     def protocol(self, name: str, at: RehearsalLevels | None = None) -> Protocol:
-        """A draft, or a frozen protocol whose file is as it was. `at` puts other levels in place of a stage's own."""
-        locked = self._locked_and_unedited(name)
+        """A draft, or a protocol as it was frozen. `at` puts other levels in place of a stage's own."""
+        locked = self._locked(name)
         if locked and not at:
             return locked.protocol
         drafts = Drafts(self.study.read, self.locks.protocol)
         revision = locked.protocol.revision if locked else None
-        protocol = drafts.load(name, self.study.read(path_of(name)) or b"", at, revision=revision)
+        data = locked.lock.text.encode() if locked else self.study.read(path_of(name)) or b""
+        protocol = drafts.load(name, data, at, revision=revision)
         if protocol.absent:
             raise ProtocolError(protocol.path, protocol.absent)
         return protocol
 
-    def _locked_and_unedited(self, name: str) -> LockedProtocol | None:
-        if kinds.LOCK.path(name) not in self.locks.files:
+    def _locked(self, name: str) -> LockedProtocol | None:
+        """Returns None for a draft. Raises if the lock or the frozen file was changed, and nobody has owned up."""
+        has_lock = kinds.LOCK.path(name) in self.locks.files
+        if not has_lock and not os.path.lexists(self.study.root / kinds.CODE.path(name)):
             return None
-        from .unedited import open_unedited
+        if has_lock and self._is_as_frozen(name):
+            return self.locks.open_lock(name)
+        locked = self._verified(name).evidence.locked.get(name)
+        # A lock that never could be used has no earlier content to fall back on. Opening it says what is wrong.
+        return self.locks.open_lock(name) if has_lock and not locked else locked
 
-        return open_unedited(self.study, self.locks, name)
+    def _is_as_frozen(self, name: str) -> bool:
+        """Whether a lock can be used, and the protocol's file has the text that it holds."""
+        try:
+            return decode(path_of(name), self.study.read(path_of(name)) or b"") == self.locks.open_lock(name).lock.text
+        except InvalidError:
+            return False

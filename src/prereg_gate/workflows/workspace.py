@@ -24,6 +24,8 @@ from .protocols import Protocols
 class Workspace(Protocols):
     """Reads a study's state, and records new evidence in it."""
 
+    _is_writing = False
+
     @cached_property
     def git(self) -> Git:
         """The study's repository."""
@@ -47,7 +49,9 @@ class Workspace(Protocols):
         return verify(facts)
 
     def settled_state(self, reach: Reach = EVIDENCE_ONLY, since: str | None = None, may_write: bool = True) -> State:
-        """The same for a reader that does not hold the write lock, and so may catch a writer halfway."""
+        """The same for a reader that may not hold the write lock, and so may catch a writer halfway."""
+        if self._is_writing:
+            return self.state(reach, since)
         git = self.git
         if not commit.is_pending(git):
             state = self.state(reach, since)
@@ -60,6 +64,15 @@ class Workspace(Protocols):
                 if not commit.is_pending(git):
                     return self.state(reach, since)
         raise commit.BusyError("A `gate` command was cut short.", "Run `gate status`, which finishes its work.")
+
+    def best_state(self) -> State:
+        """The settled state, or where git cannot give the history, what the files show by themselves."""
+        try:
+            return self.settled_state()
+        except commit.BusyError:
+            raise
+        except NotNowError:
+            return verify(gather_without_git(self.study))
 
     @contextmanager
     def _edits_first(self) -> Iterator[None]:
@@ -78,7 +91,11 @@ class Workspace(Protocols):
         """Everything that records does so in here, after what earlier runs left has been committed."""
         with commit.writing(self.git):
             collect(self.git)
-            yield
+            self._is_writing = True
+            try:
+                yield
+            finally:
+                self._is_writing = False
 
     def propose(self, state: State, models: Mapping[str, Model]) -> State:
         """The state that new evidence would lead to. Raises if the audit would then find a new violation."""
