@@ -97,7 +97,7 @@ def evaluate(
     results = _results_by_ref(chosen, earlier or {})
     intake = take_in(records, results, final=True, remedy=lambda: "Pass the rows that are missing too.")
     output = _analysed(intake, results, analysis) if chosen.rules.outputs else None
-    result = judge(intake.stage, intake.columns, results, {}, analysis=output)
+    result = judge(intake.stage, intake.columns, results, chosen.rules.planned_criticals, analysis=output)
     return Evaluation.model_construct(**dict(with_rows(result, chosen, intake.rows)))
 
 

@@ -18,6 +18,7 @@ from ..language.nodes import Node, RuleError, as_kind, walk
 from ..language.operators import GIVEN
 from ..language.revisions import Revision
 from ..language.scope import Scope
+from ..stats.bounds import t_critical
 from .capacity.tables import Capacity
 from .faults import Faults
 from .model import StageSpec
@@ -131,10 +132,12 @@ class Rules:
         stages = [node.detail_as(Given).stage for node in self.given.values()]
         return [stage for stage in dict.fromkeys(stages) if stage]
 
-    def planned_criticals(self) -> set[tuple[int, float]]:
-        """Returns the degrees of freedom and the level of each t bound, if no unit is excluded."""
+    @cached_property
+    def planned_criticals(self) -> dict[tuple[int, float], float]:
+        """Student's critical values that the bounds need if no unit is left out, by degrees of freedom and level."""
         bounds = [node.detail for node in walk(self.roots) if isinstance(node.detail, Bound)]
-        return {(bound.units - 1, bound.level) for bound in bounds if bound.method.has_planned_critical}
+        planned = {(bound.units - 1, bound.level) for bound in bounds if bound.method.has_planned_critical}
+        return {(df, level): float(t_critical(df, level)) for df, level in planned}
 
 
 Role = Callable[[Node], Node]

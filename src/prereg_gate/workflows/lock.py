@@ -18,7 +18,6 @@ from ..repo.digests import Digest, digests
 from ..repo.git import Git
 from ..repo.ignore import ignored_among
 from ..repo.selection import Selection
-from ..stats.bounds import t_critical
 from ..verifier.state import State
 from .workspace import Workspace
 
@@ -103,10 +102,10 @@ def _links(workspace: Workspace, paths: set[str]) -> dict[str, list[str]]:
 
 
 def _critical_values(protocol: Protocol) -> list[Critical]:
-    planned: set[tuple[int, float]] = set()
+    planned: dict[tuple[int, float], float] = {}
     for stage in protocol.stages.values():
-        planned |= stage.rules.planned_criticals()
-    return [Critical(df=df, level=level, value=float(t_critical(df, level))) for df, level in sorted(planned)]
+        planned |= stage.rules.planned_criticals
+    return [Critical(df=df, level=level, value=value) for (df, level), value in sorted(planned.items())]
 
 
 def _ignore_rules(git: Git, patterns: list[str], tracked: set[str]) -> dict[str, str]:
