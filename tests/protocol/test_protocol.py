@@ -215,7 +215,7 @@ from prereg_gate import load_protocol
 from prereg_gate.engine.judge import judge
 from prereg_gate.language.values import Value
 stage = load_protocol("p.toml").stage("s")
-result = judge(stage, {"x": Value.exact([[4, 6]])}, {}, dict.fromkeys(stage.rules.planned_criticals, 3.0))
+result = judge(stage, {"x": Value.exact([[4, 6]])}, {}, {(1, 0.95): 3.0})
 print(round(result.checks["c"].observed, 9), "scipy" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True) == "2.0 False\n"
