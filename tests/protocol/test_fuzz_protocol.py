@@ -25,8 +25,7 @@ from prereg_gate.language.functions import FUNCTIONS
 from prereg_gate.protocol import lint
 from prereg_gate.protocol.model import ProtocolSpec, StageSpec
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
-pytestmark = pytest.mark.sampled
+pytestmark = [pytest.mark.filterwarnings("error::RuntimeWarning"), pytest.mark.sampled]
 fuzz = settings(
     max_examples=int(os.environ.get("FUZZ_EXAMPLES", 120 if WALKS else 60)),
     derandomize=True,
