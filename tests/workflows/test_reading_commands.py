@@ -15,6 +15,10 @@ def edited_protocol(lab):
     return lab.put({PROTOCOL: EDITED})
 
 
+def added_byte_order_mark(lab):
+    return lab.put({PROTOCOL: RUN.encode("utf-8-sig")})
+
+
 def damaged_lock(lab):
     return lab.put({LOCK: "{}"})
 
@@ -24,7 +28,7 @@ def removed_lock(lab):
     return lab
 
 
-@pytest.mark.parametrize("tamper", [edited_protocol, damaged_lock, removed_lock])
+@pytest.mark.parametrize("tamper", [edited_protocol, added_byte_order_mark, damaged_lock, removed_lock])
 def test_they_give_the_audits_violation_until_it_is_owned_up_to(frozen, tamper):
     (violation,) = tamper(frozen).gate("audit", status=3)["violations"]
     for words in COMMANDS:

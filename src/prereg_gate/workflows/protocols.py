@@ -16,9 +16,9 @@ from ..errors import InvalidError, ProtocolError, UnknownNameError
 from ..evidence import kinds
 from ..evidence.store import EvidenceStore, LockedProtocol
 from ..protocol.load import RehearsalLevels
-from ..protocol.parse import decode
 from ..protocol.stage import Protocol, Ref, path_of
 from ..repo.catalogue import Entry, catalogue, protocol_named, stage_named
+from ..repo.digests import sha_of
 from ..repo.drafts import Drafts
 from ..repo.git import Git, GitError, NoGitError
 from ..repo.partial import is_of_a_study, require_checked_out
@@ -106,8 +106,9 @@ class Protocols:
         return self.locks.open_lock(name) if has_lock and not locked else locked
 
     def _is_as_frozen(self, name: str) -> bool:
-        """Whether a lock can be used, and the protocol's file has the text that it holds."""
+        """Whether a lock can be used, and the protocol's file has the hash that it binds."""
+        path = path_of(name)
         try:
-            return decode(path_of(name), self.study.read(path_of(name)) or b"") == self.locks.open_lock(name).lock.text
+            return sha_of(self.study.read(path) or b"") == self.locks.open_lock(name).lock.bindings[path]
         except InvalidError:
             return False
